@@ -1,0 +1,97 @@
+"""The few array operations that NumPy, PyTorch and CuPy spell differently."""
+
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+
+#: A NumPy, PyTorch or CuPy array. They share no base class.
+Array: TypeAlias = Any
+
+
+def on_host(array: Array) -> bool:
+    """Whether NumPy holds the array."""
+    return isinstance(array, np.ndarray | np.generic)
+
+
+def namespace(array: Array) -> Any:
+    """The array's library, with the names of the array API standard."""
+    return np if on_host(array) else array_api_compat.array_namespace(array)
+
+
+def to_host(array: Array) -> Array:
+    """The same values as a NumPy array."""
+    if array_api_compat.is_torch_array(array):
+        return array.numpy(force=True)
+    if array_api_compat.is_cupy_array(array):
+        return array.get()
+    return np.asarray(array)
+
+
+def is_complex(array: Array) -> bool:
+    xp = namespace(array)
+    return array.dtype in (xp.complex64, xp.complex128)
+
+
+def is_single(array: Array) -> bool:
+    xp = namespace(array)
+    return array.dtype in (xp.float32, xp.complex64)
+
+
+def epsilon(array: Array) -> float:
+    """The relative rounding error of the array's precision."""
+    return 2.0**-23 if is_single(array) else 2.0**-52
+
+
+def dtype_like(array: Array, *, single: bool | None = None, complex: bool | None = None) -> Any:
+    """The array's floating type, with its precision or its kind changed."""
+    xp = namespace(array)
+    single = is_single(array) if single is None else single
+    if is_complex(array) if complex is None else complex:
+        return xp.complex64 if single else xp.complex128
+    return xp.float32 if single else xp.float64
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    return array if array.dtype == dtype else namespace(array).asarray(array, dtype=dtype)
+
+
+def move_like(values: Array, like: Array) -> Array:
+    """Real or complex `values` on the device of `like`, in its precision."""
+    dtype = dtype_like(like, complex=is_complex(values))
+    if on_host(like):
+        return np.asarray(to_host(values), dtype=dtype)
+    if on_host(values):
+        values = np.array(values)  # PyTorch takes neither negative strides nor read-only memory
+    return namespace(like).asarray(values, dtype=dtype, device=like.device)
+
+
+def empty(shape: tuple[int, ...], like: Array, dtype: Any = None) -> Array:
+    dtype = like.dtype if dtype is None else dtype
+    return namespace(like).empty(shape, dtype=dtype, device=like.device)
+
+
+def zeros(shape: tuple[int, ...], like: Array, dtype: Any = None) -> Array:
+    dtype = like.dtype if dtype is None else dtype
+    return namespace(like).zeros(shape, dtype=dtype, device=like.device)
+
+
+def permuted(array: Array, axes: tuple[int, ...]) -> Array:
+    """A view with the axes in another order."""
+    return namespace(array).permute_dims(array, axes)
+
+
+def contiguous(array: Array, dtype: Any = None) -> Array:
+    """A copy laid out in the order of its axes, so that loops over the last one are fast."""
+    copy = empty(array.shape, array, dtype)
+    copy[...] = array
+    return copy
+
+
+def squared(array: Array) -> Array:
+    """The squared modulus."""
+    if not is_complex(array):
+        return array * array
+    modulus = abs(array)
+    modulus *= modulus
+    return modulus

@@ -1,0 +1,118 @@
+"""Algebra on many small matrices, one per frequency bin, with the bins on the last axis.
+
+Matrices are ``(..., rows, columns, n_bins)`` and vectors ``(..., rows, n_bins)``. Every step is
+then one vector operation over the bins, about ten times faster than LAPACK on each matrix.
+"""
+
+from typing import NamedTuple
+
+from ._arrays import Array, contiguous, epsilon, namespace, permuted, zeros
+
+
+def bins_last(matrices: Array) -> Array:
+    return contiguous(permuted(matrices, (1, 2, 0)))
+
+
+def bins_first(matrices: Array) -> Array:
+    return contiguous(permuted(matrices, (2, 0, 1)))
+
+
+def identity(size: int, n_bins: int, like: Array) -> Array:
+    matrices = zeros((size, size, n_bins), like)
+    diagonal(matrices)[...] = 1
+    return matrices
+
+
+def diagonal(matrices: Array) -> Array:
+    """The diagonals of ``(size, size, n_bins)``: a writable view if that is contiguous."""
+    size = matrices.shape[0]
+    return matrices.reshape(size * size, -1)[:: size + 1]
+
+
+def adjoint(matrices: Array) -> Array:
+    return matrices.conj().swapaxes(-3, -2)
+
+
+def inner(left: Array, right: Array) -> Array:
+    """``leftᴴ right`` for vectors."""
+    return (left.conj() * right).sum(-2)
+
+
+def apply(matrices: Array, vectors: Array) -> Array:
+    """``matrices @ vectors``."""
+    result = matrices[..., 0, :] * vectors[..., None, 0, :]
+    for j in range(1, vectors.shape[-2]):
+        result += matrices[..., j, :] * vectors[..., None, j, :]
+    return result
+
+
+def multiply(left: Array, right: Array) -> Array:
+    """``left @ right``."""
+    return apply(right.swapaxes(-3, -2)[..., None, :, :, :], left)
+
+
+def congruence(outer: Array, middle: Array) -> Array:
+    """``outer @ middle @ outerᴴ``."""
+    return multiply(multiply(outer, middle), adjoint(outer))
+
+
+class Factors(NamedTuple):
+    """The LU factors of Hermitian matrices, which need no row exchanges."""
+
+    triangles: Array
+    inverse_pivots: Array  # (..., size, n_bins)
+    definite: Array  # (..., n_bins); elsewhere the factors are finite but meaningless
+
+    def of(self, index: int) -> "Factors":
+        return Factors(*(part[index] for part in self))
+
+
+def factorize(matrices: Array) -> Factors:
+    """Factorize Hermitian matrices, and find out which are positive definite."""
+    xp = namespace(matrices)
+    lu = contiguous(matrices)
+    size = lu.shape[-2]
+    entries = xp.stack([lu[..., j, j, :].real for j in range(size)], axis=-2)
+    floors = epsilon(lu) * abs(entries) + xp.finfo(entries.dtype).tiny
+    inverse_pivots = xp.empty_like(entries)
+    for j in range(size):
+        pivot, floor = lu[..., j, j, :].real, floors[..., j, :]
+        inverse_pivots[..., j, :] = (pivot > floor) / xp.maximum(pivot, floor)
+        if j + 1 < size:
+            column = lu[..., j + 1 :, j, :]
+            column *= inverse_pivots[..., None, j, :]
+            lu[..., j + 1 :, j + 1 :, :] -= column[..., None, :] * lu[..., None, j, j + 1 :, :]
+    return Factors(lu, inverse_pivots, (inverse_pivots > 0).all(-2))
+
+
+def solve(factors: Factors, vectors: Array) -> Array:
+    """``matrices⁻¹ vectors``; leading axes of `vectors` hold several right-hand sides."""
+    lu, size = factors.triangles, vectors.shape[-2]
+    x = contiguous(vectors)
+    for j in range(size - 1):
+        x[..., j + 1 :, :] -= lu[..., j + 1 :, j, :] * x[..., None, j, :]
+    for j in reversed(range(size)):
+        x[..., j, :] *= factors.inverse_pivots[..., j, :]
+        if j:
+            x[..., :j, :] -= lu[..., :j, j, :] * x[..., None, j, :]
+    return x
+
+
+def hermitian_inverse(matrices: Array) -> Array:
+    size, _, n_bins = matrices.shape
+    return solve(factorize(matrices), identity(size, n_bins, matrices)).swapaxes(0, 1)
+
+
+def right_inverse(matrices: Array) -> Array:
+    """``Wᴴ (W Wᴴ)⁻¹``, for square or wide matrices that are well conditioned."""
+    gram = multiply(matrices, adjoint(matrices))
+    return solve(factorize(gram), matrices.swapaxes(0, 1)).conj()
+
+
+def log_determinant(matrices: Array) -> Array:
+    """``log det (W Wᴴ)``, which is ``2 log |det W|`` for a square W."""
+    xp = namespace(matrices)
+    inverse_pivots = factorize(multiply(matrices, adjoint(matrices))).inverse_pivots
+    # A singular matrix counts as the smallest determinant there is.
+    limit = xp.finfo(inverse_pivots.dtype).max
+    return -xp.log(xp.where(inverse_pivots > 0, inverse_pivots, limit)).sum(0)

@@ -1,0 +1,48 @@
+"""What an iterative fit tells its user: a progress bar, a callback and a warning."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from sklearn.exceptions import ConvergenceWarning
+from tqdm import tqdm
+
+#: Called by a solver after each iteration, with its loss.
+Report: TypeAlias = Callable[[float], None]
+#: Called for the user after each iteration, with its number (from 1) and its loss.
+Callback: TypeAlias = Callable[[int, float], object]
+
+
+@contextmanager
+def monitor(estimator: Any) -> Iterator[tuple[Report, list[float]]]:
+    """Give a solver's `Report`, serving ``verbose`` and ``callback``, and the losses so far."""
+    callback = getattr(estimator, "callback", None)
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function (iteration, loss), got {callback!r}.")
+    bar = tqdm(desc=type(estimator).__name__) if getattr(estimator, "verbose", False) else None
+    losses: list[float] = []
+
+    def report(loss: float) -> None:
+        losses.append(loss)
+        if bar is not None:
+            bar.set_postfix(loss=loss, refresh=False)
+            bar.update()
+        if callback is not None:
+            callback(len(losses), loss)
+
+    try:
+        yield report, losses
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def warn_unconverged(estimator: Any, advice: str = "") -> None:
+    warnings.warn(
+        f"{type(estimator).__name__} did not converge. Consider increasing tolerance or the "
+        f"maximum number of iterations (tol={estimator.tol}, max_iter={estimator.max_iter})."
+        f"{advice}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

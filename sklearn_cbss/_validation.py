@@ -1,0 +1,168 @@
+"""The one validator: types, shapes, sizes and parameters, with errors that name the remedy."""
+
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import array_api_compat
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.utils.validation import check_array, validate_data
+
+from ._arrays import Array, cast, is_complex, namespace, on_host, to_host
+from ._parallel import split
+
+SIGNALS = "(n_samples, n_channels)"
+SPECTRA = "(n_frames, n_bins, n_channels)"
+_LAYOUTS = {1: "(n_samples,)", 2: SIGNALS, 3: SPECTRA}
+
+MAX_FEATURES = 4096
+MAX_SPECTRAL_CHANNELS = 128
+MAX_N_FFT = 2**20
+#: Data with more features than samples, beyond this ratio, is taken to be transposed.
+MAX_WIDTH_RATIO = 32
+
+
+def as_array(X: Any, *, ndim: Collection[int], name: str = "X", allow_nan: bool = False) -> Array:
+    """A finite real or complex array in single or double precision, copied only to convert."""
+    X = _as_floating(X)
+    if X.ndim not in ndim:
+        raise ValueError(
+            f"Expected {name} of shape {' or '.join(_LAYOUTS[n] for n in ndim)}, got "
+            f"{tuple(X.shape)}. Reshape your data: a single channel is {name}[:, None], STFT "
+            "turns waveforms into spectra, and SpectralSeparator separates waveforms."
+        )
+    if 0 in X.shape:
+        what = "sample" if X.shape[0] == 0 else "feature"
+        raise ValueError(
+            f"{name} has 0 {what}(s) (shape={tuple(X.shape)}) while a minimum of 1 is required."
+        )
+    xp = namespace(X)
+    for rows in split(len(X), 8 * int(np.prod(X.shape[1:])), X, block_bytes=2**23):
+        if not xp.isfinite(X[rows]).all() and (not allow_nan or xp.isinf(X[rows]).any()):
+            raise ValueError(
+                f"{name} contains NaN or infinity. Remove or interpolate those samples."
+            )
+    return X
+
+
+def _as_floating(X: Any) -> Array:
+    if array_api_compat.is_torch_array(X) or array_api_compat.is_cupy_array(X):
+        X = X if get_config()["array_api_dispatch"] else to_host(X)
+    elif scipy.sparse.issparse(X):
+        raise TypeError("Sparse data is not supported: mixtures are dense. Use X.toarray().")
+    elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
+        raise ValueError("The input has masked values. Remove or interpolate those samples.")
+    elif np.asarray(X).dtype.kind in "biufc":
+        X = np.asarray(X)
+    else:
+        X = check_array(
+            X, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite=False
+        )
+    xp = namespace(X)
+    if X.dtype in (xp.float32, xp.float64, xp.complex64, xp.complex128):
+        return X
+    if on_host(X) and X.dtype.kind in "fc" and not X.dtype.isnative:
+        return _as_floating(X.astype(X.dtype.newbyteorder("=")))
+    return cast(X, xp.complex128 if xp.isdtype(X.dtype, "complex floating") else xp.float64)
+
+
+def check_input(estimator: Any, X: Any, *, ndim: Collection[int], reset: bool) -> Array:
+    """Validate an estimator's input, and record or compare its channels, the last axis."""
+    array = as_array(X, ndim=ndim)
+    original = X if hasattr(X, "columns") else array[0] if array.ndim == 3 else array
+    validate_data(estimator, original, reset=reset, skip_check_array=True)
+    return array
+
+
+def check_outputs(Y: Any, mixing: Array) -> Array:
+    """Validate the argument of an ``inverse_transform`` against the fitted mixing matrices."""
+    Y = as_array(Y, ndim=[mixing.ndim])
+    check_bins(Y, mixing)
+    check_width(Y, mixing.shape[-1])
+    return Y
+
+
+def check_width(Y: Array, n_components: int) -> None:
+    if Y.shape[-1] != n_components:
+        raise ValueError(
+            f"X has {Y.shape[-1]} components, but transform gives {n_components}. "
+            "To remove a source, set it to zero and keep its column."
+        )
+
+
+def check_bins(X: Array, matrices: Array) -> None:
+    if X.ndim == 3 and X.shape[1] != matrices.shape[0]:
+        raise ValueError(
+            f"X has {X.shape[1]} bins, but the fit had {matrices.shape[0]}. "
+            f"Expected {SPECTRA}, from the same STFT as in fit."
+        )
+
+
+def check_size(
+    X: Array, *, min_channels: int = 1, max_channels: int = MAX_FEATURES, allow_wide: bool = False
+) -> None:
+    """Refuse what cannot be fitted, before any memory is spent on it."""
+    length, n_channels = X.shape[0], X.shape[-1]
+    unit, limit = ("frame", MAX_SPECTRAL_CHANNELS) if X.ndim == 3 else ("sample", max_channels)
+    expected = f"Expected {_LAYOUTS[X.ndim]}, got {tuple(X.shape)}: if the axes are swapped, "
+    if length < 2 or length * (MAX_WIDTH_RATIO if allow_wide else 1) < n_channels:
+        raise ValueError(
+            f"X has {length} {unit}(s) for {n_channels} channels, which is too few. {expected}"
+            "transpose them; otherwise use a longer recording or fewer channels."
+        )
+    if min(length, n_channels) > limit:
+        raise ValueError(
+            f"X has {n_channels} channels, above the limit of {limit}. {expected}"
+            "transpose them; otherwise select fewer channels."
+        )
+    if n_channels < min_channels:
+        raise ValueError(
+            "X has one channel (n_features=1), and separation needs at least two. "
+            "Record with one sensor or more per source."
+        )
+
+
+def check_real_if(real: bool, X: Array) -> None:
+    if real and is_complex(X):
+        raise ValueError("X is complex, but the fit was on real data. Fit on complex data.")
+
+
+def check_integer(
+    value: Any, name: str, low: int, high: float = np.inf, *, optional: bool = False
+) -> None:
+    if not (optional and value is None):
+        _check_range(value, name, Integral, "an integer", low, high)
+
+
+def check_number(value: Any, name: str, low: float, high: float = np.inf) -> None:
+    _check_range(value, name, Real, "a number", low, high)
+
+
+def _check_range(value: Any, name: str, kind: Any, noun: str, low: float, high: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
+        limits = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {noun} {limits}, got {value!r}.")
+
+
+def check_option(value: Any, name: str, options: Collection[Any]) -> None:
+    if not (isinstance(value, str | bool | np.bool_) and value in options):
+        raise ValueError(f"{name} must be one of {list(options)}, got {value!r}.")
+
+
+def resolve(value: Any, name: str, known: Mapping[str, Any], base: type) -> Any:
+    """A fresh strategy object from its name or from an instance, which stays untouched."""
+    if isinstance(value, base):
+        return clone(value)
+    if isinstance(value, str) and value in known:
+        return known[value]()
+    raise ValueError(
+        f"{name} must be one of {list(known)} or an instance of {base.__name__}, got {value!r}."
+    )
+
+
+def check_unweighted(sample_weight: Any) -> None:
+    if sample_weight is not None:
+        raise ValueError("sample_weight is not supported. Select the samples instead.")
