@@ -1,0 +1,6 @@
+"""Short-time Fourier transform and whitening."""
+
+from .stft import STFT
+from .whitening import Whitening
+
+__all__ = ["STFT", "Whitening"]

@@ -1,0 +1,236 @@
+"""The one whitening. Every estimator gets its rank and its scale from here.
+
+Passes over the data run on its device in double precision. The small matrices that they give
+are NumPy arrays, with a leading axis of bins for spectra.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import (
+    Array,
+    contiguous,
+    dtype_like,
+    epsilon,
+    is_single,
+    move_like,
+    permuted,
+    to_host,
+)
+from .._parallel import MIB, map_blocks, split, sum_blocks
+from .._validation import check_integer
+
+#: A direction is empty if its amplitude is within this many rounding errors of zero.
+ROUNDING_MARGIN = 4
+#: Below this, an eigenvalue of the correlation matrix has lost half its digits to squaring.
+ILL_CONDITIONED = 1e-8
+#: Data counts as white when its covariance is this close to a multiple of the identity.
+WHITE_TOLERANCE = 1e-5
+
+
+class PrincipalAxes(NamedTuple):
+    """``whitener @ x`` is white, strongest component first, and `dewhitener` undoes it.
+
+    Directions that hold nothing come last, as zero rows and columns.
+    """
+
+    whitener: Array  # (..., n_components, n_channels)
+    dewhitener: Array  # (..., n_channels, n_components)
+    was_white: Array  # (...)
+
+    @property
+    def live(self) -> Array:
+        """Which components hold signal, ``(..., n_components)``."""
+        return self.whitener.any(-1)
+
+    @property
+    def rank(self) -> int:
+        return int(self.live.sum(-1).max())
+
+    def leading(self, count: int) -> "PrincipalAxes":
+        return PrincipalAxes(
+            self.whitener[..., :count, :], self.dewhitener[..., :count], self.was_white
+        )
+
+
+def signal_axes(X: Array) -> tuple[Array, PrincipalAxes]:
+    """The mean and the principal axes of ``(n_samples, n_channels)``."""
+    n_samples, n_channels = X.shape
+    if n_samples < n_channels:
+        return _wide_axes(X)
+    double = dtype_like(X, single=False)
+    blocks = split(n_samples, 16 * n_channels, X, block_bytes=max(MIB, 64 * n_channels**2))
+    # Moments about a point within the data lose nothing to a large offset.
+    probe = to_host(X[:: -(-n_samples // 256)])
+    probe = probe.astype(np.result_type(probe, np.float64))
+    origin = probe[0] + (probe - probe[0]).mean(0)
+    mean = origin.copy()
+
+    def covariance_of(basis: Array | None) -> Array:
+        def moments(rows: slice) -> tuple[Array, Array]:
+            block = contiguous(X[rows].T, double)
+            block -= move_like(origin[:, None], block)
+            if basis is not None:
+                block = move_like(basis, block) @ block
+            return block.sum(1), block @ block.conj().T
+
+        first, second = (to_host(total) / n_samples for total in sum_blocks(moments, blocks, X))
+        if basis is None:
+            mean[:] = origin + first
+        return second - np.outer(first, first.conj())
+
+    covariance = covariance_of(None)
+    power = covariance.diagonal().real + abs(mean) ** 2
+    noise = (ROUNDING_MARGIN * _rounding_error(X, probe)) ** 2 * power
+    return mean, _signed(_checked(_axes(covariance, noise, covariance_of)))
+
+
+def _signed(axes: PrincipalAxes) -> PrincipalAxes:
+    """Settle each axis's sign as FastICA does: its first entry that is not zero is positive."""
+    if axes.was_white:
+        return axes
+    first = (axes.whitener != 0).argmax(1)
+    signs = np.sign(axes.whitener[np.arange(len(first)), first])
+    return axes._replace(
+        whitener=axes.whitener / signs[:, None], dewhitener=axes.dewhitener * signs
+    )
+
+
+def _rounding_error(X: Array, probe: Array) -> float:
+    """Single precision's, also for data that was single before it was converted."""
+    parts = np.stack([probe.real, probe.imag])
+    mantissas = np.frexp(parts)[0]
+    return 2.0**-23 if is_single(X) or (mantissas == mantissas.astype("f")).all() else epsilon(X)
+
+
+def _wide_axes(X: Array) -> tuple[Array, PrincipalAxes]:
+    """With fewer samples than channels, work within the span of the samples."""
+    samples = to_host(X).astype(np.result_type(to_host(X[:1]), np.float64))
+    span = np.linalg.qr(samples.T)[0]
+    _, axes = signal_axes(move_like(samples @ span.conj(), X))
+    whitener, dewhitener = axes.whitener @ span.conj().T, span @ axes.dewhitener
+    return samples.mean(0), _signed(PrincipalAxes(whitener, dewhitener, np.False_))
+
+
+def spectral_axes(X: Array) -> PrincipalAxes:
+    """The principal axes in each bin of ``(n_frames, n_bins, n_channels)``, uncentred."""
+    n_frames, n_bins, n_channels = X.shape
+
+    def covariance_of(bins: slice, basis: Array | None = None) -> Array:
+        block = bin_signals(X, bins)
+        if basis is not None:
+            block = move_like(basis, block) @ block
+        return to_host(block @ block.conj().mT) / n_frames
+
+    blocks = split(n_bins, 16 * n_frames * n_channels, X)
+    covariances = np.concatenate(map_blocks(covariance_of, blocks, X))
+    # A Fourier transform spreads its rounding errors evenly over the bins.
+    noise = (ROUNDING_MARGIN * epsilon(X)) ** 2 * _diagonals(covariances).mean(0)
+
+    def axes_of(bins: slice) -> PrincipalAxes:
+        return _axes(covariances[bins], noise, lambda basis: covariance_of(bins, basis))
+
+    bin_bytes = max(16 * n_frames * n_channels, 512 * n_channels**2)
+    parts = map_blocks(axes_of, split(n_bins, bin_bytes, X, block_bytes=8 * MIB), X)
+    return _checked(PrincipalAxes(*map(np.concatenate, zip(*parts))))
+
+
+def bin_signals(X: Array, bins: Any) -> Array:
+    """Some bins of spectra as ``(n_bins, n_channels, n_frames)``, in double precision."""
+    return contiguous(permuted(X[:, bins], (1, 2, 0)), dtype_like(X, single=False, complex=True))
+
+
+def _axes(
+    covariance: Array, noise: Array, covariance_of: Callable[[Array], Array]
+) -> PrincipalAxes:
+    """Decorrelate channels scaled to equal power, so that their units do not decide the rank."""
+    basis, inverse, variances, n_live = _decorrelate(covariance, noise)
+    if ((variances > ILL_CONDITIONED).sum(-1) < n_live).any():
+        # Measured again along these axes, the weak directions keep all their digits.
+        second, second_inverse, variances, _ = _decorrelate(
+            covariance_of(basis), abs(basis) ** 2 @ noise
+        )
+        basis, inverse = second @ basis, inverse @ second_inverse
+    live = variances > np.maximum(abs(basis) ** 2 @ noise, 1e-14)
+    amplitudes = np.sqrt(np.where(live, variances, 1))
+    whitener = basis * (live / amplitudes)[..., None]
+    dewhitener = inverse * (live * amplitudes)[..., None, :]
+
+    # Any rotation of a white signal is white. Take the one that sorts by power in the sensors,
+    # unless the input was white: then that one is arbitrary, and the nearest to none is taken.
+    left, _, rotation = np.linalg.svd(dewhitener)
+    level = _diagonals(covariance).mean(-1)[..., None, None]
+    departure = abs(covariance - level * np.eye(len(noise)))
+    was_white = (departure < WHITE_TOLERANCE * level).all((-2, -1))
+    if was_white.any():
+        rotation = np.where(was_white[..., None, None], left @ rotation, rotation)
+    kept = np.arange(len(noise)) < live.sum(-1, keepdims=True)
+    rotation = rotation * kept[..., None]
+    return PrincipalAxes(rotation @ whitener, dewhitener @ rotation.conj().mT, was_white)
+
+
+def _decorrelate(covariance: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
+    """The correlation matrix's eigenbasis, its inverse, its eigenvalues and the live count."""
+    powers = _diagonals(covariance)
+    live = powers > noise
+    amplitudes = np.sqrt(np.where(live, powers, 1))
+    gains = live / amplitudes
+    variances, vectors = np.linalg.eigh(covariance * gains[..., None] * gains[..., None, :])
+    variances, vectors = variances[..., ::-1], vectors[..., ::-1]
+    basis = vectors.conj().mT * gains[..., None, :]
+    return basis, (live * amplitudes)[..., None] * vectors, variances, live.sum(-1)
+
+
+def _diagonals(matrices: Array) -> Array:
+    return matrices.diagonal(axis1=-2, axis2=-1).real
+
+
+def _checked(axes: PrincipalAxes) -> PrincipalAxes:
+    if axes.rank == 0:
+        raise ValueError(
+            "X holds no signal: every channel is all zeros or constant. Check the recording."
+        )
+    return axes.leading(axes.rank)
+
+
+def count_components(axes: PrincipalAxes, requested: int | None) -> int:
+    """How many components there can be, with a warning if that is fewer than wanted."""
+    n_channels = axes.whitener.shape[-1]
+    wanted = n_channels if requested is None else requested
+    if wanted > axes.rank:
+        dead = np.flatnonzero(~_live_channels(axes)).tolist()
+        cause = (
+            f"channels {dead} are dead or constant"
+            if len(dead) == n_channels - axes.rank
+            else "some channels are copies or sums of others, as after average referencing"
+        )
+        warnings.warn(
+            f"There are some small singular values: the {n_channels} channels have rank "
+            f"{axes.rank}, because {cause}. Keeping {axes.rank} components; set "
+            f"n_components={axes.rank} to silence this.",
+            stacklevel=4,
+        )
+    return min(wanted, axes.rank)
+
+
+def choose_reference(axes: PrincipalAxes, requested: int | str) -> int:
+    """The requested reference channel, or for ``"auto"`` the first live one."""
+    live = _live_channels(axes)
+    if isinstance(requested, str) and requested == "auto":
+        return int(np.argmax(live))
+    check_integer(requested, 'reference_channel, if not "auto",', 0, len(live) - 1)
+    if not live[requested]:
+        raise ValueError(f'reference_channel={requested} is dead. Choose another, or "auto".')
+    return int(requested)
+
+
+def _live_channels(axes: PrincipalAxes) -> Array:
+    in_use = axes.whitener.any(-2)
+    if in_use.ndim == 1:
+        return in_use
+    # A channel stuck at a constant fills only the bins that the window spreads 0 Hz over.
+    n_bins = in_use.sum(0)
+    return 2 * n_bins > n_bins.max()
