@@ -1,0 +1,150 @@
+"""Putting the sources in the same order in every bin.
+
+Two kinds of evidence decide. A source's share of the power rises and falls together in nearby
+bins; and its phase differences between microphones are nearly linear in frequency. Matching
+single bins against their surroundings cannot undo a swap of everything above some frequency,
+since each side then agrees with itself, so those swaps are searched for directly.
+
+An order is an array ``(n_bins, n_sources)``: the output that holds each source in each bin.
+"""
+
+import numpy as np
+import scipy.fft
+import scipy.ndimage
+from scipy.optimize import linear_sum_assignment
+
+from .._arrays import Array, contiguous, move_like, namespace, squared, to_host, zeros
+from .._linalg import bins_first, right_inverse
+from .._parallel import map_blocks, split
+
+BAND_WIDTH = 8
+#: Nearness is measured in ``log(bin + KNEE)``: linear at the bottom and in octaves above.
+KNEE = 64
+#: On that scale: the width of a group of bands, and how far evidence reaches for a bin and
+#: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
+GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
+SPATIAL_WEIGHT = 0.25
+MAX_MICROPHONES = 5
+N_ROUNDS = 2
+
+
+def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Array:
+    """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
+    n_bins, n_sources = len(bins), len(demixing)
+    mixing = dewhitener @ to_host(bins_first(right_inverse(demixing)))
+    loudness = np.linalg.norm(mixing, axis=1)
+    loudness /= loudness.max(1, keepdims=True)
+    envelopes = _envelopes(bins_first(demixing) * move_like(loudness, signals)[..., None], signals)
+    phases = _phase_differences(mixing)
+
+    band_position = np.log(bins[::BAND_WIDTH] + BAND_WIDTH / 2 + KNEE)
+    steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
+    group_of_bin = np.repeat(group_of_band, BAND_WIDTH)[:n_bins]
+    distances = (GROUP_WIDTH * abs(steps[:, None] - steps)).astype(np.float32)
+
+    order = np.tile(np.arange(n_sources), (n_bins, 1))
+    for _ in range(N_ROUNDS):
+        groups = _group_envelopes(envelopes, order, group_of_band)
+        swaps = _undo_swaps(groups, np.exp(-distances / CUT_REACH))
+        order = _taken(order, swaps[group_of_bin])
+        templates = _unit(_smoothed(np.exp(-distances / BIN_REACH), _taken(groups, swaps)))
+        scores = envelopes @ move_like(templates[group_of_band], envelopes).mT
+        scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
+        order = _best_orders(scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins))
+    rows = namespace(demixing).asarray(order.T[:, None].copy(), device=demixing.device)
+    return namespace(demixing).take_along_axis(demixing, rows, axis=0)
+
+
+def _envelopes(demixing: Array, signals: Array) -> Array:
+    """Outputs' centred shares of a bin's power: ``(n_bands, width * n_sources, n_frames)``."""
+    xp = namespace(signals)
+    n_bins, n_sources, n_frames = signals.shape
+    n_bands = -(-n_bins // BAND_WIDTH)
+    envelopes = zeros((n_bands * BAND_WIDTH, n_sources, n_frames), signals.real)
+
+    def fill(bins: slice) -> None:
+        shares = squared(demixing[bins] @ signals[bins])
+        shares *= 1 / (shares.sum(1) + 1e-20)[:, None]
+        shares -= shares.mean(2)[..., None]
+        flat = shares.reshape(len(shares), -1)
+        scale = xp.sqrt(n_sources / (xp.vecdot(flat, flat) + 1e-12))
+        xp.multiply(shares, scale[:, None, None], out=envelopes[bins])
+
+    map_blocks(fill, split(n_bins, 8 * n_sources * n_frames, signals), signals)
+    return envelopes.reshape(n_bands, -1, n_frames)
+
+
+def _group_envelopes(envelopes: Array, order: Array, group_of_band: Array) -> Array:
+    """The sources' envelopes, summed over each group: ``(n_groups, n_sources, n_frames)``."""
+    n_bands, (n_bins, n_sources) = len(envelopes), order.shape
+    selection = np.zeros((n_bands * BAND_WIDTH, n_sources, n_sources), np.float32)
+    selection[np.arange(n_bins)[:, None], order, np.arange(n_sources)] = 1
+    bands = move_like(selection.reshape(n_bands, -1, n_sources), envelopes).mT @ envelopes
+    membership = (np.arange(group_of_band[-1] + 1)[:, None] == group_of_band).astype(np.float32)
+    return to_host(_smoothed(move_like(membership, bands), bands))
+
+
+def _undo_swaps(groups: Array, nearness: Array) -> Array:
+    """Reorder all that lies above a cut, at the cut where that helps most, until none does."""
+    n_groups, n_sources, _ = groups.shape
+    order = np.tile(np.arange(n_sources), (n_groups, 1))
+    for _ in range(n_groups - 1):
+        current = _taken(groups, order)
+        below = _unit(_smoothed(np.tril(nearness)[:-1], current))
+        above = _unit(_smoothed(np.triu(nearness)[1:], current))
+        scores = below @ above.mT
+        best = _best_orders(scores)
+        matched = np.take_along_axis(scores, best[..., None], 2)
+        gains = matched.sum((1, 2)) - np.trace(scores, axis1=1, axis2=2)
+        cut = gains.argmax()
+        if gains[cut] < 1e-4:
+            break
+        order[cut + 1 :] = order[cut + 1 :, best[cut]]
+    return order
+
+
+def _phase_differences(mixing: Array) -> Array:
+    """Unit phasors between pairs of microphones: ``(n_sources, n_pairs, n_bins)``."""
+    live = np.flatnonzero(mixing.any((0, 2)))[:MAX_MICROPHONES]
+    phasors = np.sign(contiguous(mixing[:, live].T)).astype(np.complex64)
+    first, second = np.triu_indices(len(live), 1)
+    return phasors[:, second] * phasors[:, first].conj()
+
+
+def _spatial_scores(phases: Array, order: Array, bins: Array) -> Array:
+    """How well each output fits each source's delays; zero where no delays fit the data."""
+    n_sources, n_pairs, n_bins = phases.shape
+    n_lags = 2 * scipy.fft.next_fast_len(2 * int(bins[-1]) + 1)
+    spectra = np.zeros((n_sources, n_pairs, n_lags // 2 + 1), np.complex64)
+    spectra[..., bins] = np.take_along_axis(phases, order.T[:, None], 0)
+    correlations = scipy.fft.irfft(spectra, n_lags) * (n_lags / 2 / n_bins)
+    trust = np.clip(5 * (correlations.max(-1).mean() - 4 / np.sqrt(n_bins)), 0, 1)
+    circle = np.exp(2j * np.pi / n_lags * np.arange(n_lags)).astype(np.complex64)
+    unwinding = circle[correlations.argmax(-1)[..., None] * bins % n_lags]
+    fit: Array = sum((unwinding[:, None, pair] * phases[:, pair]).real for pair in range(n_pairs))
+    fit = (fit - fit.mean(0)) / n_pairs
+    fit -= fit.mean(1, keepdims=True)
+    # At low frequencies all sources have nearly the same phase, so small differences count.
+    spread = scipy.ndimage.uniform_filter1d((fit**2).mean((0, 1)), 48)
+    return (fit * (trust / (np.sqrt(abs(spread)) + 0.05))).transpose(2, 0, 1)
+
+
+def _best_orders(scores: Array) -> Array:
+    """The best assignment for each of ``(n, n_sources, n_outputs)``."""
+    orders = scores.argmax(2)
+    clashes = (np.sort(orders, 1) != np.arange(scores.shape[1])).any(1)
+    for index in np.flatnonzero(clashes):
+        orders[index] = linear_sum_assignment(scores[index], maximize=True)[1]
+    return orders
+
+
+def _taken(values: Array, order: Array) -> Array:
+    return values[np.arange(len(order))[:, None], order]
+
+
+def _smoothed(weights: Array, envelopes: Array) -> Array:
+    return (weights @ envelopes.reshape(len(envelopes), -1)).reshape(-1, *envelopes.shape[1:])
+
+
+def _unit(envelopes: Array) -> Array:
+    return envelopes / np.sqrt(np.vecdot(envelopes, envelopes) + 1e-20)[..., None]

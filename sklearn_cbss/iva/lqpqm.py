@@ -1,0 +1,118 @@
+"""Log-quadratically penalized quadratic minimization (LQPQM), the subproblem of IPA.
+
+With ``p = U v`` and ``λ0 = vᴴ U v + z`` the problem is to minimise
+``|t|² - log(tᴴ U t + 2 Re pᴴt + λ0)``. Its stationary points are ``t = (λI - U)⁻¹ p`` where
+
+    ratio(λ) = (λ0 + pᴴt) / λ + |t|² = 1,
+
+and the global minimum is the one root above U's largest eigenvalue (Scheibler, 2021). There
+``ratio^(-1/2)`` is concave and increasing, so Newton's method on it climbs to the root from the
+left without fail. Arrays have the bins on their last axis.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, contiguous, epsilon, namespace, squared
+from .._linalg import adjoint, apply, bins_first, bins_last, diagonal, factorize, inner, solve
+from .._validation import as_array
+
+#: Newton steps from a cheap guess, before a bin is worth an eigendecomposition.
+QUICK_STEPS = 5
+MAX_STEPS = 100
+
+
+def solve_lqpqm(U: Any, v: Any, z: Any) -> Array:
+    """Find the global minimum of ``qᴴq - log((q + v)ᴴ U (q + v) + z)``.
+
+    Parameters
+    ----------
+    U : array-like of shape (..., d, d)
+        Hermitian and positive semi-definite; it may be singular.
+    v : array-like of shape (..., d)
+        Any vector, zero included.
+    z : float or array-like of shape (...)
+        Not negative.
+
+    Returns
+    -------
+    q : ndarray of shape (..., d)
+        A global minimiser of each problem, real if `U` and `v` are.
+
+    Examples
+    --------
+    >>> from sklearn_cbss.iva import solve_lqpqm
+    >>> solve_lqpqm([[1.0]], [1.5], 0.0).round(6)
+    array([0.5])
+    """
+    U, v, z = np.asarray(U), np.asarray(v), np.asarray(z, dtype=float)
+    if v.ndim < 1 or U.shape[-2:] != 2 * v.shape[-1:]:
+        raise ValueError(f"Expected U (..., d, d) and v (..., d), got {U.shape} and {v.shape}.")
+    batch, d = np.broadcast_shapes(U.shape[:-2], v.shape[:-1], z.shape), v.shape[-1]
+    dtype = np.result_type(U, v, np.float64)
+    U = bins_last(np.broadcast_to(U, (*batch, d, d)).reshape(-1, d, d).astype(dtype))
+    v = np.broadcast_to(v, (*batch, d)).reshape(-1, d).T.astype(dtype)
+    z = np.broadcast_to(z, batch).ravel()
+    for name, values in {"U": U, "v": v, "z": z}.items():
+        as_array(values.ravel(), ndim=[1], name=name)
+    slack = 1e-6 * abs(U).max((0, 1))
+    if (abs(U - adjoint(U)) > slack).any() or (np.linalg.eigvalsh(U.T)[:, 0] < -slack).any():
+        raise ValueError("U must be Hermitian and positive semi-definite.")
+    p = apply(U, v)
+    offset = np.maximum(inner(v, p).real, 0) + z
+    scale = diagonal(U).real.sum(0) + offset  # scaling U and z only adds a constant
+    if (z < 0).any() or (scale == 0).any():
+        raise ValueError("z must not be negative, nor zero where U is zero.")
+    return minimize_lqpqm(U / scale, p / scale, offset / scale).T.reshape(*batch, d)
+
+
+def minimize_lqpqm(U: Array, p: Array, offset: Array) -> Array:
+    """The global minimiser t, ``(d, n_bins)``, of the problem in the module's docstring."""
+    xp = namespace(U)
+    # Gershgorin's bound puts the guess above every eigenvalue.
+    guess = xp.maximum(offset, xp.max(abs(U).sum(1), axis=0) + xp.sqrt(squared(p).sum(0)))
+    t, solved = _newton(-U, p, offset, xp.zeros_like(offset), guess, QUICK_STEPS)
+    if not solved.all():
+        t[:, ~solved] = _minimize_in_eigenbasis(U[..., ~solved], p[:, ~solved], offset[~solved])
+    return t
+
+
+def _minimize_in_eigenbasis(U: Array, p: Array, offset: Array) -> Array:
+    """For a root on or near the top eigenvalue: measured from there, it keeps all its digits."""
+    xp = namespace(U)
+    values, vectors = xp.linalg.eigh(bins_first(U))
+    vectors, top = bins_last(vectors), values[:, -1]
+    p = apply(adjoint(vectors), p)
+    # With no part of p along the top eigenvector there may be no root. A rounding error's worth
+    # restores it, and the minimiser then grows along that eigenvector as it should.
+    least = epsilon(U) * (top + offset)
+    p[-1] = xp.where(abs(p[-1]) < least, least, p[-1])
+    gaps = xp.zeros_like(contiguous(U))
+    diagonal(gaps)[...] = top - values.T
+    left_of_root = xp.maximum(xp.max(abs(p) - diagonal(gaps).real, axis=0), offset - top)
+    return apply(vectors, _newton(gaps, p, offset, top, left_of_root, MAX_STEPS)[0])
+
+
+def _newton(
+    gaps: Array, p: Array, offset: Array, origin: Array, shift: Array, n_steps: int
+) -> tuple[Array, Array]:
+    """Solve for ``λ = origin + shift``, given ``gaps = origin I - U``; say where that worked."""
+    xp = namespace(p)
+    shifted = contiguous(gaps)
+    diagonal(shifted)[...] += shift
+    factors = factorize(shifted)
+    t = solve(factors, p)
+    root, norm = origin + shift, squared(t).sum(0)
+    linear = (offset + inner(p, t).real) / root
+    ratio = linear + norm
+    solved = factors.definite & (abs(ratio - 1) < epsilon(p) ** 0.6)
+    open_ = factors.definite & ~solved & (ratio > 0)
+    if n_steps > 1 and open_.any():
+        decline = ratio / root + 2 * inner(t, solve(factors, t)).real
+        step = 2 * ratio[open_] * (xp.sqrt(ratio[open_]) - 1) / decline[open_]
+        shift = xp.maximum(shift[open_] + step, (offset - origin)[open_])  # no root is below λ0
+        t[:, open_], solved[open_] = _newton(
+            gaps[..., open_], p[:, open_], offset[open_], origin[open_], shift, n_steps - 1
+        )
+    return t, solved

@@ -1,0 +1,107 @@
+"""The white mixture, cut into blocks of bins, and one pass of an update rule over it."""
+
+import numpy as np
+
+from .._arrays import (
+    Array,
+    cast,
+    dtype_like,
+    empty,
+    is_single,
+    move_like,
+    namespace,
+    to_host,
+)
+from .._linalg import log_determinant
+from .._parallel import MIB, map_blocks, memory_budget, split
+from ..preprocessing.principal_axes import bin_signals
+from .statistics import BinBlock, Statistics
+from .updates import UpdateRule
+
+#: Outer products per block: as much as stays in cache between covariances and powers.
+BLOCK_BYTES = 12 * MIB
+#: Where all bins share their weights, bands only set the size of the matrix products.
+FULL_BAND_WIDTH = 32
+
+
+def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
+    """Some bins of X, whitened in double precision: ``(n_bins, n_components, n_frames)``.
+
+    Where a bin has fewer live components than the others, steady noise stands in for the rest,
+    so that every matrix is invertible. The final filters ignore it.
+    """
+    n_frames, n_components = len(X), whitener.shape[1]
+    dtype = dtype_like(X, single=single, complex=True)
+    signals = empty((len(bins), n_components, n_frames), X, dtype)
+    noise = np.exp(2j * np.pi * np.random.default_rng(0).random((n_components, n_frames)))
+
+    def fill(rows: slice) -> None:
+        chosen = bins[rows]
+        in_a_row = chosen[-1] - chosen[0] == len(chosen) - 1
+        block = bin_signals(X, slice(chosen[0], chosen[-1] + 1) if in_a_row else chosen.tolist())
+        block = move_like(whitener[chosen], block) @ block
+        if (dead := ~whitener[chosen].any(-1)).any():
+            block += move_like(dead[:, :, None] * noise, block)
+        signals[rows] = block
+
+    map_blocks(fill, split(len(bins), 16 * n_frames * X.shape[2], X), X)
+    return signals
+
+
+class WhiteMixture:
+    """White signals, ``(n_bins, n_channels, n_frames)``, in bands that share their weights."""
+
+    def __init__(self, signals: Array, band_width: int | None) -> None:
+        xp = namespace(signals)
+        self.signals = signals
+        self.n_bins, n_channels, n_frames = signals.shape
+        self.band_width = width = min(band_width or FULL_BAND_WIDTH, self.n_bins)
+        n_padded = -(-self.n_bins // width) * width
+        # The last band is filled up with copies of the last bin, which count for nothing.
+        counted = (np.arange(n_padded) < self.n_bins).astype(float)
+        self.band_sizes = move_like(counted.reshape(-1, width).sum(1)[:, None, None], signals)
+
+        bin_bytes = (4 if is_single(signals) else 8) * n_channels**2 * max(n_frames, 4 * n_channels)
+        self._slices = split(n_padded, bin_bytes, signals, block_bytes=BLOCK_BYTES, multiple=width)
+        self._blocks = []
+        for bins in self._slices:
+            block = signals[bins]
+            if bins.stop > self.n_bins:
+                block = xp.concat([block, *[signals[-1:]] * (bins.stop - self.n_bins)])
+            keep = bins.stop * bin_bytes <= memory_budget()
+            self._blocks.append(BinBlock(block, move_like(counted[bins], signals), width, keep))
+
+    def sweep(
+        self,
+        demixing: Array,
+        rule: UpdateRule | None = None,
+        weights: Array = None,
+        iteration: int = 0,
+    ) -> tuple[Array, Array, float]:
+        """Apply a rule, if any, and measure the result while each block is still in cache.
+
+        Returns the demixing matrices, the mean power ``(n_bands, n_sources, n_frames)`` of
+        their outputs, and the mean of ``2 log |det W|``.
+        """
+        xp = namespace(demixing)
+        updated = empty(demixing.shape, demixing)
+        shape = (len(self.band_sizes), len(demixing), self.signals.shape[2])
+        power = empty(shape, self.band_sizes)
+
+        def visit(index: int) -> float:
+            bins, block = self._slices[index], self._blocks[index]
+            bands = slice(bins.start // self.band_width, bins.stop // self.band_width)
+            n_real = min(bins.stop, self.n_bins) - bins.start
+            W = empty((*demixing.shape[:2], len(block.signals)), demixing)
+            W[..., :n_real], W[..., n_real:] = demixing[..., bins], demixing[..., -1:]
+            if rule is not None:
+                statistics = Statistics(block, weights if len(weights) == 1 else weights[bands])
+                for sweep in range(rule.n_sweeps):
+                    statistics.iteration = iteration * rule.n_sweeps + sweep
+                    W = cast(rule.update(W, statistics), demixing.dtype)
+            updated[..., bins] = W[..., :n_real]
+            xp.multiply(block.band_energies(W), 1 / self.band_sizes[bands], out=power[bands])
+            return float(to_host(log_determinant(W[..., :n_real])).sum(dtype=float))
+
+        log_determinants = map_blocks(visit, range(len(self._blocks)), demixing)
+        return updated, power, sum(log_determinants) / self.n_bins

@@ -1,0 +1,194 @@
+"""Second-order statistics of white spectra: all that update rules and source models see.
+
+The outer products ``x xᴴ`` never change, so they are computed once. A Hermitian matrix is kept as
+one real matrix, its real (symmetric) part plus its imaginary (antisymmetric) part. That keeps
+inner products, so covariances and powers are each one real matrix product with them.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from .._arrays import Array, contiguous, empty, epsilon, namespace, permuted, squared
+from .._linalg import apply, bins_first, multiply
+from .._parallel import split
+
+#: From this many channels on, steering the signals is cheaper than forming every covariance.
+MANY_CHANNELS = 12
+#: White noise added to every frame, in rounding errors, so that covariances stay definite.
+LOADING = 4
+
+
+class BinBlock:
+    """Some bands of the white mixture: the unit of work of one thread."""
+
+    def __init__(self, signals: Array, counted: Array, band_width: int, keep: bool) -> None:
+        self.signals = signals  # (n_bins, n_channels, n_frames)
+        self.counted = counted  # (n_bins,): 1, or 0 for bins that only pad the last band
+        self.band_width = band_width
+        self.n_bands = len(signals) // band_width
+        self._keep = keep
+        self._products: Array | None = None
+
+    def _outer_products(self) -> Array:
+        """``(n_bands, band_width * n_channels², n_frames)``, kept if memory allows."""
+        if self._products is not None:
+            return self._products
+        xp = namespace(self.signals)
+        n_bins, n_channels, n_frames = self.signals.shape
+        products = empty((n_bins, n_channels, n_channels, n_frames), self.signals.real)
+        for bins in split(n_bins, 16 * n_channels**2 * n_frames, products):
+            a, b = contiguous(self.signals[bins].real), contiguous(self.signals[bins].imag)
+            packed = products[bins]
+            xp.multiply((a + b)[:, :, None], a[:, None], out=packed)
+            packed += (b - a)[:, :, None] * b[:, None]
+            powers = packed.reshape(len(a), -1, n_frames)[:, :: n_channels + 1]
+            powers += LOADING * epsilon(a) * powers.sum(1)[:, None]
+        products = products.reshape(self.n_bands, -1, n_frames)
+        self._products = products if self._keep else None
+        return products
+
+    def covariances(self, weights: Array) -> Array:
+        n_bins, n_channels, n_frames = self.signals.shape
+        packed = self._outer_products() @ contiguous(weights.mT * (0.5 / n_frames))
+        packed = packed.reshape(n_bins, n_channels, n_channels, -1)
+        packed = contiguous(permuted(packed, (3, 1, 2, 0)))
+        result = empty(packed.shape, self.signals)
+        result.real[...] = packed + packed.swapaxes(1, 2)
+        result.imag[...] = packed - packed.swapaxes(1, 2)
+        return result
+
+    def band_energies(self, demixing: Array) -> Array:
+        """``|y|²`` summed over each band, ``(n_bands, n_sources, n_frames)``."""
+        n_sources, n_frames = len(demixing), self.signals.shape[2]
+        demixing = demixing * self.counted
+        if self._products is None:
+            power = squared(bins_first(demixing) @ self.signals)
+            if self.band_width == 1:
+                return power
+            return power.reshape(self.n_bands, -1, n_sources, n_frames).sum(1)
+        filters = demixing.conj()[:, :, None] * demixing[:, None]
+        packed = (filters.real + filters.imag).reshape(n_sources, -1, self.n_bands, self.band_width)
+        packed = contiguous(permuted(packed, (2, 0, 3, 1))).reshape(self.n_bands, n_sources, -1)
+        return packed @ self._products
+
+
+class Statistics:
+    """The weighted moments of a block of bins, computed when an update rule asks for them.
+
+    Attributes
+    ----------
+    covariances : array of shape (n_sources, n_channels, n_channels, n_bins)
+        ``V_k``, the mean over frames of ``x xᴴ`` times the weight of source k.
+    iteration : int
+        The number of sweeps made so far, for rules that follow a schedule.
+
+    Examples
+    --------
+    See :class:`UpdateRule`, whose ``update`` receives one.
+    """
+
+    def __init__(self, block: BinBlock, weights: Array, iteration: int = 0) -> None:
+        self._block = block
+        self._weights = weights  # (n_bands or 1, n_sources, n_frames)
+        self.iteration = iteration
+
+    @cached_property
+    def covariances(self) -> Array:
+        """``V_k`` for every source k, shape (n_sources, n_channels, n_channels, n_bins)."""
+        return self._block.covariances(self._weights)
+
+    def outputs(self, demixing: Array) -> "Outputs":
+        """Follow the outputs ``y = W x`` through source-steering steps.
+
+        Parameters
+        ----------
+        demixing : array of shape (n_sources, n_channels, n_bins)
+            The matrices W to start from.
+
+        Returns
+        -------
+        outputs : Outputs
+            Cheap with many channels too, where it works on signals and forms no covariance.
+        """
+        if len(demixing) < MANY_CHANNELS or "covariances" in vars(self):
+            return Outputs(demixing, self)
+        return _SignalOutputs(demixing, self)
+
+
+class Outputs:
+    """The outputs of a demixing matrix, as :meth:`Statistics.outputs` returns them.
+
+    Below, ``Ṽ_k = W V_k Wᴴ`` is the covariance of the outputs under the weights of source k.
+
+    Attributes
+    ----------
+    demixing : array of shape (n_sources, n_channels, n_bins)
+        The current W.
+    """
+
+    def __init__(self, demixing: Array, statistics: Statistics) -> None:
+        self.demixing = demixing
+        self._statistics = statistics
+
+    def moments(self, pivots: Sequence[int]) -> tuple[Array, Array]:
+        """Measure how some outputs, the pivots, leak into each output.
+
+        Parameters
+        ----------
+        pivots : sequence of int
+            Indices of outputs.
+
+        Returns
+        -------
+        cross : array of shape (n_sources, n_pivots, n_bins)
+            ``Ṽ_k[k, pivots]``.
+        gram : array of shape (n_sources, n_pivots, n_pivots, n_bins)
+            ``Ṽ_k[pivots, pivots]``.
+        """
+        rows = self.demixing[list(pivots)]
+        # (n_sources, n_pivots, n_channels, n_bins)
+        weighted = apply(self._statistics.covariances[:, None], rows.conj())
+        gram = apply(rows, weighted).swapaxes(1, 2)
+        return (weighted * self.demixing[:, None]).sum(2), gram
+
+    def steer(self, pivots: Sequence[int], amounts: Array) -> None:
+        """Subtract multiples of the pivots from every output.
+
+        Parameters
+        ----------
+        pivots : sequence of int
+            Indices of outputs.
+        amounts : array of shape (n_sources, n_pivots, n_bins)
+            ``y_k`` loses ``amounts[k] @ y[pivots]``.
+        """
+        self.demixing = self.demixing - multiply(amounts, self.demixing[list(pivots)])
+
+
+class _SignalOutputs(Outputs):
+    """The same from the signals themselves, at O(n_channels n_frames) for a step."""
+
+    def __init__(self, demixing: Array, statistics: Statistics) -> None:
+        super().__init__(demixing, statistics)
+        block = statistics._block
+        self._signals = bins_first(demixing) @ block.signals
+        self._bands = (block.n_bands, block.band_width, *self._signals.shape[1:])
+        weights = statistics._weights[:, None] * (1 / self._signals.shape[2])
+        self._weights = contiguous(weights, self._signals.dtype)
+
+    def moments(self, pivots: Sequence[int]) -> tuple[Array, Array]:
+        n_bins, n_sources, n_frames = self._signals.shape
+        chosen = self._signals[:, list(pivots)]
+        weighted = (self._signals.reshape(self._bands) * self._weights).reshape(
+            n_bins, -1, n_frames
+        )
+        cross = weighted @ chosen.conj().mT
+        products = chosen[:, :, None] * chosen.conj()[:, None]
+        gram = products.reshape(self._bands[0], -1, n_frames) @ self._weights[:, 0].mT
+        gram = gram.reshape(n_bins, len(pivots), len(pivots), n_sources)
+        return permuted(cross, (1, 2, 0)), permuted(gram, (3, 1, 2, 0))
+
+    def steer(self, pivots: Sequence[int], amounts: Array) -> None:
+        super().steer(pivots, amounts)
+        chosen = self._signals[:, list(pivots)]
+        for j in range(len(pivots)):
+            self._signals -= amounts[:, j].T[:, :, None] * chosen[:, j, None]
