@@ -1,0 +1,165 @@
+"""What both ICA estimators share: the steps of a fit, and everything after it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from .._arrays import Array, is_complex, is_single, move_like, to_host
+from .._entropy import independence
+from .._filtering import filter_signals
+from .._progress import monitor
+from .._validation import (
+    as_array,
+    check_input,
+    check_integer,
+    check_number,
+    check_option,
+    check_outputs,
+    check_size,
+    check_unweighted,
+)
+from ..preprocessing.principal_axes import PrincipalAxes
+from .contrasts import resolve_contrast
+from .fixed_point import Solution, solve_fixed_point, start_at_references
+from .likelihood import solve_likelihood
+from .references import References
+from .samples import WhiteSamples
+
+
+class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    n_components: int | None
+    algorithm: str
+    fun: Any
+    fun_args: Any
+    max_iter: int
+    tol: float
+    w_init: Any
+    random_state: Any
+
+    def _check_fit_input(self, X: Any) -> Array:
+        check_integer(self.n_components, "n_components", 1, optional=True)
+        check_option(self.algorithm, "algorithm", ["parallel", "deflation", "likelihood"])
+        check_integer(self.max_iter, "max_iter", 1)
+        check_number(self.tol, "tol", 0)
+        if self.fun == "adaptive" and self.algorithm != "likelihood":
+            raise ValueError('fun="adaptive" needs algorithm="likelihood".')
+        X = check_input(self, X, ndim=[2], reset=True)
+        check_size(X, min_channels=2, allow_wide=self.n_components is not None)
+        return X
+
+    def _start(self, size: int, X: Array) -> Array:
+        if self.w_init is None:
+            return check_random_state(self.random_state).normal(size=(size, size))
+        if np.shape(self.w_init) != (size, size):
+            raise ValueError(f"w_init has invalid shape -- should be {(size, size)}")
+        start = to_host(as_array(self.w_init, ndim=[2], name="w_init"))
+        if is_complex(start) and not is_complex(X):
+            raise ValueError("w_init is complex but X is real. Use a real w_init.")
+        return start
+
+    def _solve(
+        self, X: Array, mean: Array, axes: PrincipalAxes, references: References
+    ) -> Solution:
+        """Unmix the white components, and note how that went."""
+        start = self._start(len(axes.whitener), X).astype(complex if is_complex(X) else float)
+        start = start_at_references(start, references)
+        options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
+        with monitor(self) as (options["report"], losses):
+            if self.algorithm == "likelihood":
+                # Its line search compares losses, which takes double precision.
+                samples = WhiteSamples(X, mean, axes.whitener, single=False)
+                adaptive = self.fun == "adaptive"
+                contrast = None if adaptive else resolve_contrast(self.fun, self.fun_args)
+                solution = solve_likelihood(samples, contrast, start, references, **options)
+                solution = _in_standard_form(solution, axes.dewhitener, references)
+            else:
+                samples = WhiteSamples(X, mean, axes.whitener, single=is_single(X))
+                contrast = resolve_contrast(self.fun, self.fun_args)
+                options["deflation"] = self.algorithm == "deflation"
+                solution = solve_fixed_point(samples, contrast, start, references, **options)
+        self.n_iter_, self.converged_ = solution.n_iter, solution.converged
+        self.loss_curve_ = np.array(losses)
+        return solution
+
+    def _store(self, X: Array, unmixing: Array, axes: PrincipalAxes) -> None:
+        self.components_ = move_like(unmixing @ axes.whitener, X)
+        self.mixing_ = move_like(axes.dewhitener @ np.linalg.inv(unmixing), X)
+        self._n_features_out = len(unmixing)
+
+    def transform(self, X: Any, copy: bool = True) -> Array:
+        """Recover the sources, ``(X - mean_) @ components_.T``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Sensor signals.
+        copy : bool, default=True
+            Accepted as in FastICA. X is neither copied nor changed.
+
+        Returns
+        -------
+        sources : array of shape (n_samples, n_components)
+            In the precision of X.
+        """
+        check_is_fitted(self)
+        X = check_input(self, X, ndim=[2], reset=False)
+        return filter_signals(X, self.components_, subtract=getattr(self, "mean_", None))
+
+    def inverse_transform(self, X: Any, copy: bool = True) -> Array:
+        """Mix sources back into sensor signals. Zero a column first to remove that source.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_components)
+            Sources.
+        copy : bool, default=True
+            Accepted as in FastICA. X is neither copied nor changed.
+
+        Returns
+        -------
+        signals : array of shape (n_samples, n_features)
+            What the sensors record of these sources.
+        """
+        check_is_fitted(self)
+        X = check_outputs(X, self.mixing_)
+        return filter_signals(X, self.mixing_, add=getattr(self, "mean_", None))
+
+    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
+        """Judge the separation without ground truth, by the independence of the outputs.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Sensor signals.
+        y : None
+            Ignored.
+        sample_weight : None
+            Not supported; present because ``Pipeline.score`` passes it on.
+
+        Returns
+        -------
+        score : float
+            Minus the mutual information in nats, up to a constant. Higher is better. Compare
+            scores on the same data and the same number of components.
+        """
+        check_unweighted(sample_weight)
+        return independence(to_host(as_array(self.transform(X), ndim=[2])))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _in_standard_form(solution: Solution, dewhitener: Array, references: References) -> Solution:
+    """Fix order and phase: references first and in phase, then the rest by falling power."""
+    W, count = solution.unmixing, len(references.white)
+    mixing = dewhitener @ np.linalg.inv(W)
+    phases = mixing[abs(mixing).argmax(0), np.arange(len(W))]
+    phases[:count] = (W[:count] * references.white).sum(1).conj()
+    order = np.arange(len(W))
+    order[count:] = count + np.argsort(-np.linalg.norm(mixing[:, count:], axis=0), kind="stable")
+    return solution._replace(unmixing=(W * np.sign(phases)[:, None])[order])

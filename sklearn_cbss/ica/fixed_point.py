@@ -1,0 +1,134 @@
+"""The fixed point of FastICA, ncFastICA and c-ncFastICA. Row n of W is ``w_nᴴ``."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .._progress import Report
+from .contrasts import Contrast, row_products
+from .references import References
+from .samples import WhiteSamples, complex_moments, stacked
+
+
+class Solution(NamedTuple):
+    unmixing: Array  # (n_components, n_components), with unit rows
+    n_iter: int
+    converged: bool
+    similarity: Array  # (n_references,)
+
+
+def solve_fixed_point(
+    samples: WhiteSamples,
+    contrast: Contrast,
+    start: Array,
+    references: References,
+    *,
+    deflation: bool,
+    max_iter: int,
+    tol: float,
+    report: Report,
+) -> Solution:
+    """Find all rows together, or with `deflation` one after another."""
+    W = start.copy()
+    groups = [slice(n, n + 1) for n in range(len(W))] if deflation else [slice(0, len(W))]
+    n_iter, converged = 0, True
+    for rows in groups:
+        orthogonalize = partial(_deflated, found=W[: rows.start]) if deflation else orthonormalized
+        # As in FastICA, a deflated row starts normalised but not yet orthogonal to the others.
+        W[rows] = orthonormalized(W[rows])
+        step = _constrained(partial(newton_step, samples, contrast), references, rows)
+        for iteration in range(1, max_iter + 1):  # noqa: B007
+            updated = orthogonalize(step(W[rows]))
+            change = float(abs(abs(np.vecdot(updated, W[rows])) - 1).max())
+            W[rows] = updated
+            report(change)
+            if change < tol:
+                break
+        n_iter, converged = max(n_iter, iteration), converged and change < tol
+    similarity = abs((W[: len(references.white)] * references.white).sum(1)) ** 2
+    feasible = bool((similarity >= references.rho - tol).all())
+    return Solution(W, n_iter, converged and feasible, similarity)
+
+
+def newton_step(samples: WhiteSamples, contrast: Contrast, W: Array) -> Array:
+    """The first three terms of the paper's equation 7 for each row, with FastICA's sign."""
+    if not samples.is_complex:
+        rows = samples.place(W)
+
+        def real_sums(x: Array) -> list[Array]:
+            psi, slope = contrast._nonlinearity(rows @ x)
+            return [psi @ x.T, slope]
+
+        moments, slope = samples.average(real_sums)
+        return (moments - slope[:, None] * W) / 2
+
+    rows = samples.place(stacked(W))
+
+    def complex_sums(x: Array) -> list[Array]:
+        y = (rows @ x).reshape(2, len(W), -1)
+        squares = y * y
+        g, g_prime = contrast.derivatives(squares[0] + squares[1])
+        along = row_products(squares, g_prime)
+        across = row_products(g_prime * y[0], y[1])
+        y *= g
+        return [y.reshape(len(rows), -1) @ x.T, g.sum(1), along, across]
+
+    moments, mean_g, along, across = samples.average(complex_sums)
+    circular = mean_g + along[0] + along[1]  # E[g + g' u]
+    noncircular = along[0] - along[1] + 2j * across  # E[g' y²]
+    return (
+        complex_moments(moments)[0]
+        - circular[:, None] * W
+        - noncircular[:, None] * (W @ samples.pseudo_covariance).conj()
+    )
+
+
+def _constrained(
+    step: Callable[[Array], Array], references: References, rows: slice
+) -> Callable[[Array], Array]:
+    """Add equation 6 and the last term of equation 7 to a step on some rows."""
+    r, rho, gamma = references.white[rows], references.rho[rows], references.gamma[rows]
+    if not len(r):
+        return step
+    mu = np.zeros(len(r))
+
+    def constrained_step(W: Array) -> Array:
+        F = step(W)
+        overlap = (W[: len(r)] * r).sum(1)
+        similarity = abs(overlap) ** 2
+        mu[:] = np.maximum(0, mu + gamma * (rho - similarity))
+        # The step's sign is arbitrary. Pointing against w, it would cancel the pull.
+        F[: len(r)] *= np.copysign(1, np.vecdot(W, F).real)[: len(r), None]
+        F[: len(r)] += ((mu > 0) * 2 * gamma * similarity * overlap)[:, None] * r.conj()
+        return F
+
+    return constrained_step
+
+
+def orthonormalized(W: Array) -> Array:
+    """``(W Wᴴ)^(-1/2) W``. The paper prints the exponent without its minus sign."""
+    values, vectors = np.linalg.eigh(W @ W.conj().T)
+    if values[0] > 1e-6 * values[-1]:
+        return (vectors / np.sqrt(values)) @ (vectors.conj().T @ W)
+    left, _, right = np.linalg.svd(W, full_matrices=False)  # slower, but nothing is squared
+    return left @ right
+
+
+def _deflated(row: Array, found: Array) -> Array:
+    remainder = row - (row @ found.conj().T) @ found
+    if (norm := np.linalg.norm(remainder)) > 1e-6 * np.linalg.norm(row):
+        return remainder / norm
+    return np.linalg.qr(np.vstack([found, row]).T)[0].T[-1:]  # orthogonal even if nothing is left
+
+
+def start_at_references(start: Array, references: References) -> Array:
+    """Give each reference its own row, and keep the other rows orthogonal to them all."""
+    count = len(references.white)
+    if not count:
+        return start
+    rows = references.white.conj()
+    basis = np.linalg.qr(np.vstack([rows, start[count:]]).T)[0].T
+    return np.vstack([rows, basis[count:]])

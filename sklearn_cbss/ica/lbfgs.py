@@ -1,0 +1,73 @@
+"""L-BFGS for steps that are relative to the current point, with a preconditioner."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Protocol, Self, TypeVar
+
+import numpy as np
+
+from .._arrays import Array
+from .._progress import Report
+
+MEMORY = 12
+MAX_HALVINGS = 20
+#: No entry of a step is larger, so that one step cannot leave the basin.
+MAX_STEP = 0.5
+
+
+class Point(Protocol):
+    """An objective at one point. Steps and gradients are flat real vectors."""
+
+    loss: float  # infinite outside the feasible set
+    gradient: Array
+
+    def moved(self, step: Array) -> Self: ...
+
+    def preconditioner(self) -> Callable[[Array], Array]: ...
+
+
+AnyPoint = TypeVar("AnyPoint", bound=Point)
+
+
+def minimize(
+    point: AnyPoint, *, max_iter: int, tol: float, report: Report
+) -> tuple[AnyPoint, int, bool]:
+    """Descend until no gradient entry exceeds `tol`; give the point, the count and success."""
+    history: deque[tuple[Array, Array, float]] = deque(maxlen=MEMORY)
+    for iteration in range(1, max_iter + 1):
+        found = _backtrack(point, _direction(point, history))
+        if found is None and history:
+            history.clear()
+            found = _backtrack(point, _direction(point, history))
+        if found is not None:
+            step, change = found[1], found[0].gradient - point.gradient
+            if (curvature := float(step @ change)) > 0:
+                history.append((step, change, 1 / curvature))
+            point = found[0]
+        report(point.loss)
+        converged = bool(abs(point.gradient).max() < tol)
+        if converged or found is None:
+            return point, iteration, converged
+    return point, max_iter, False
+
+
+def _direction(point: Point, history: deque[tuple[Array, Array, float]]) -> Array:
+    """The two-loop recursion."""
+    direction, amounts = -point.gradient, []
+    for step, change, inverse_curvature in reversed(history):
+        amounts.append(inverse_curvature * step.dot(direction))
+        direction -= amounts[-1] * change
+    direction = point.preconditioner()(direction)
+    for (step, change, inverse_curvature), amount in zip(history, reversed(amounts)):
+        direction += (amount - inverse_curvature * change.dot(direction)) * step
+    return direction
+
+
+def _backtrack(point: AnyPoint, direction: Array) -> tuple[AnyPoint, Array] | None:
+    step = direction * (MAX_STEP / max(MAX_STEP, np.abs(direction).max()))
+    for _ in range(MAX_HALVINGS):
+        candidate = point.moved(step)
+        if candidate.loss < point.loss:
+            return candidate, step
+        step = step / 2
+    return None

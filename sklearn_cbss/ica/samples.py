@@ -1,0 +1,80 @@
+"""White samples in cache-sized blocks, and averages over them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._arrays import Array, contiguous, dtype_like, is_complex, move_like, namespace, to_host
+from .._parallel import map_blocks, memory_budget, split, sum_blocks
+
+#: A block and the few temporaries made from it fit the second-level cache.
+BLOCK_BYTES = 2**18
+#: With fewer samples than this, a block's matrix products no longer run at full speed.
+MIN_BLOCK_SAMPLES = 1024
+
+
+class WhiteSamples:
+    """``x = whitener @ (X - mean)``, as real blocks of shape ``(n_rows, n_samples)``.
+
+    Complex samples have their real parts stacked on their imaginary parts. As many blocks are
+    kept as ``working_memory`` allows; the others are whitened again on each pass.
+    """
+
+    def __init__(self, X: Array, mean: Array, whitener: Array, *, single: bool) -> None:
+        self.n_samples, self.n_components = len(X), len(whitener)
+        self.is_complex = is_complex(X)
+        self._X, self._single = X, single
+        double = contiguous(X[:1], dtype_like(X, single=False))
+        self._mean, self._whitener = move_like(mean, double), move_like(whitener, double)
+        sample_bytes = self.n_components * (4 if single else 8) * (2 if self.is_complex else 1)
+        block_bytes = max(BLOCK_BYTES, MIN_BLOCK_SAMPLES * sample_bytes)
+        self._rows = split(len(X), sample_bytes, X, block_bytes=block_bytes)
+        budget = max(memory_budget(), self._rows[0].stop * sample_bytes)
+        kept = [rows for rows in self._rows if rows.stop * sample_bytes <= budget]
+        self._kept = map_blocks(self._whiten, kept, X)
+
+    def _whiten(self, rows: slice) -> Array:
+        centred = contiguous(self._X[rows].T, self._mean.dtype)
+        centred -= self._mean[:, None]
+        block = self._whitener @ centred
+        if self.is_complex:
+            block = namespace(block).concat([block.real, block.imag])
+        return contiguous(block, dtype_like(block, single=True)) if self._single else block
+
+    def place(self, values: Array) -> Array:
+        """Put a small real array beside the blocks."""
+        return move_like(values, self._kept[0])
+
+    def average(self, sums_of: Callable[[Array], Sequence[Array]]) -> list[Array]:
+        """Turn a function's sums over a block into NumPy means over all samples."""
+
+        def visit(index: int) -> Sequence[Array]:
+            kept = index < len(self._kept)
+            return sums_of(self._kept[index] if kept else self._whiten(self._rows[index]))
+
+        totals = sum_blocks(visit, range(len(self._rows)), self._X)
+        return [to_host(total).astype(np.float64) / self.n_samples for total in totals]
+
+    @cached_property
+    def pseudo_covariance(self) -> Array:
+        """``E[x xᵀ]`` of complex samples."""
+        return complex_moments(self.average(lambda x: [x @ x.T])[0])[1]
+
+
+def stacked(linear: Array, conjugate: Array | float = 0.0) -> Array:
+    """The real matrix that takes stacked x to stacked ``linear @ x + conjugate @ x*``."""
+    plus, minus = linear + conjugate, linear - conjugate
+    rows, columns = plus.shape
+    matrix = np.empty((2, rows, 2, columns))
+    matrix[0, :, 0], matrix[0, :, 1] = plus.real, -minus.imag
+    matrix[1, :, 0], matrix[1, :, 1] = plus.imag, minus.real
+    return matrix.reshape(2 * rows, 2 * columns)
+
+
+def complex_moments(moments: Array) -> tuple[Array, Array]:
+    """``E[y xᴴ]`` and ``E[y xᵀ]``, from the moments of stacked y with stacked x."""
+    rows, columns = len(moments) // 2, moments.shape[1] // 2
+    with_y = moments[:rows] + 1j * moments[rows:]
+    real, imaginary = with_y[:, :columns], 1j * with_y[:, columns:]
+    return real - imaginary, real + imaginary
