@@ -1,0 +1,16 @@
+"""Measures of separation against known truth, and scorers for model selection."""
+
+from .amari import amari_index
+from .ratios import match_sources, si_sdr, si_sir
+from .scorers import global_matrix, make_amari_scorer, si_sdr_scorer, si_sir_scorer
+
+__all__ = [
+    "amari_index",
+    "global_matrix",
+    "make_amari_scorer",
+    "match_sources",
+    "si_sdr",
+    "si_sdr_scorer",
+    "si_sir",
+    "si_sir_scorer",
+]
