@@ -1,0 +1,78 @@
+"""The command's options."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from pathlib import Path
+
+from .. import __version__
+from ..iva import AuxIVA
+from ..iva.source_models import SOURCE_MODELS
+from ..iva.updates import UPDATE_RULES
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="sklearn-cbss", description="Separate the talkers in multi-microphone recordings."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    demo = commands.add_parser("demo", help="mix three synthetic talkers, and separate them")
+    demo.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="default: a new sklearn-cbss-demo folder"
+    )
+
+    separate = commands.add_parser(
+        "separate",
+        help="write one WAV file for each source",
+        description="Write NAME_source1.wav, NAME_source2.wav and so on, loudest first.",
+    )
+    defaults, add = AuxIVA(), separate.add_argument
+    add("recordings", nargs="+", type=Path, metavar="RECORDING", help="WAV, FLAC, OGG, MP3, ...")
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="folder for the sources")
+    add("--sources", type=count, metavar="N", help="number of sources (default: one per channel)")
+    add("--update", choices=UPDATE_RULES, default=defaults.update, help="default: %(default)s")
+    add(
+        "--source-model",
+        choices=SOURCE_MODELS,
+        default=defaults.source_model,
+        help="default: %(default)s",
+    )
+    add(
+        "--frame",
+        type=seconds,
+        default=0.256,
+        metavar="SECONDS",
+        help="frame length, about that of the room's echo (default: %(default)s)",
+    )
+    add(
+        "--max-iter",
+        type=count,
+        default=defaults.max_iter,
+        metavar="N",
+        help="default: %(default)s",
+    )
+    add(
+        "--reference-channel",
+        type=int,
+        metavar="INDEX",
+        help="the microphone, from 0, whose sound the sources get (default: the first live one)",
+    )
+    add("--plot", action="store_true", help="also save spectrograms, as NAME_sources.png")
+    add("-j", "--jobs", type=int, metavar="N", help="recordings at a time; -1 for one per core")
+    add("--scheduler", metavar="ADDRESS", help="run on a Dask cluster that shares these folders")
+    add("-q", "--quiet", action="store_true", help="print only warnings and errors")
+    for command in (demo, separate):
+        command.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    return parser
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0.001 <= float(text) <= 10:
+        raise ArgumentTypeError("must be from 0.001 to 10 seconds")
+    return float(text)
