@@ -6,7 +6,7 @@ then one vector operation over the bins, about ten times faster than LAPACK on e
 
 from typing import NamedTuple
 
-from ._arrays import Array, contiguous, epsilon, namespace, permuted, zeros
+from ._arrays import Array, contiguous, empty, epsilon, namespace, permuted, zeros
 
 
 def bins_last(matrices: Array) -> Array:
@@ -24,9 +24,9 @@ def identity(size: int, n_bins: int, like: Array) -> Array:
 
 
 def diagonal(matrices: Array) -> Array:
-    """The diagonals of ``(size, size, n_bins)``: a writable view if that is contiguous."""
-    size = matrices.shape[0]
-    return matrices.reshape(size * size, -1)[:: size + 1]
+    """The diagonals, as a view that can be written to if `matrices` is contiguous."""
+    *stack, size, _, n_bins = matrices.shape
+    return matrices.reshape(*stack, size * size, n_bins)[..., :: size + 1, :]
 
 
 def adjoint(matrices: Array) -> Array:
@@ -60,8 +60,12 @@ class Factors(NamedTuple):
     """The LU factors of Hermitian matrices, which need no row exchanges."""
 
     triangles: Array
-    inverse_pivots: Array  # (..., size, n_bins)
-    definite: Array  # (..., n_bins); elsewhere the factors are finite but meaningless
+    inverse_pivots: Array  # (..., size, n_bins), and zero where a pivot is not positive
+
+    @property
+    def definite(self) -> Array:
+        """Which matrices are positive definite. The other factors are finite but meaningless."""
+        return (self.inverse_pivots.real > 0).all(-2)
 
     def of(self, index: int) -> "Factors":
         return Factors(*(part[index] for part in self))
@@ -69,20 +73,20 @@ class Factors(NamedTuple):
 
 def factorize(matrices: Array) -> Factors:
     """Factorize Hermitian matrices, and find out which are positive definite."""
-    xp = namespace(matrices)
     lu = contiguous(matrices)
     size = lu.shape[-2]
-    entries = xp.stack([lu[..., j, j, :].real for j in range(size)], axis=-2)
-    floors = epsilon(lu) * abs(entries) + xp.finfo(entries.dtype).tiny
-    inverse_pivots = xp.empty_like(entries)
+    pivots = diagonal(lu).real
+    floors = abs(pivots) * epsilon(lu) + 1e-30
+    inverse_pivots = empty(floors.shape, lu)  # of the same type, which spares later casts
+    maximum = namespace(lu).maximum
     for j in range(size):
-        pivot, floor = lu[..., j, j, :].real, floors[..., j, :]
-        inverse_pivots[..., j, :] = (pivot > floor) / xp.maximum(pivot, floor)
+        pivot, floor = pivots[..., j, :], floors[..., j, :]
+        inverse_pivots[..., j, :] = (pivot > floor) / maximum(pivot, floor)
         if j + 1 < size:
             column = lu[..., j + 1 :, j, :]
             column *= inverse_pivots[..., None, j, :]
             lu[..., j + 1 :, j + 1 :, :] -= column[..., None, :] * lu[..., None, j, j + 1 :, :]
-    return Factors(lu, inverse_pivots, (inverse_pivots > 0).all(-2))
+    return Factors(lu, inverse_pivots)
 
 
 def solve(factors: Factors, vectors: Array) -> Array:
@@ -112,7 +116,7 @@ def right_inverse(matrices: Array) -> Array:
 def log_determinant(matrices: Array) -> Array:
     """``log det (W Wᴴ)``, which is ``2 log |det W|`` for a square W."""
     xp = namespace(matrices)
-    inverse_pivots = factorize(multiply(matrices, adjoint(matrices))).inverse_pivots
+    inverse_pivots = factorize(multiply(matrices, adjoint(matrices))).inverse_pivots.real
     # A singular matrix counts as the smallest determinant there is.
     limit = xp.finfo(inverse_pivots.dtype).max
     return -xp.log(xp.where(inverse_pivots > 0, inverse_pivots, limit)).sum(0)

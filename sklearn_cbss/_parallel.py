@@ -19,14 +19,18 @@ Result = TypeVar("Result")
 MIB = 2**20
 #: An accelerator wants few, large operations, where a processor wants to stay in its cache.
 DEVICE_BLOCK_BYTES = 256 * MIB
+#: How many times the budget an accelerator gets: what is sent to one is meant to stay there.
+DEVICE_ALLOWANCE = 16
 
 _cores = threading.Lock()
 _this_thread = threading.local()
 
 
-def memory_budget() -> int:
+def memory_budget(like: Array) -> int:
     """Bytes that any one cache or subset may take: a quarter of ``working_memory``."""
-    return int(get_config()["working_memory"] * MIB / 4)
+    return int(get_config()["working_memory"] * MIB / 4) * (
+        1 if on_host(like) else DEVICE_ALLOWANCE
+    )
 
 
 def split(

@@ -1,5 +1,6 @@
 """The one validator: types, shapes, sizes and parameters, with errors that name the remedy."""
 
+import math
 from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_array, validate_data
 
 from ._arrays import Array, cast, is_complex, namespace, on_host, to_host
-from ._parallel import split
+from ._parallel import MIB, map_blocks, split
 
 SIGNALS = "(n_samples, n_channels)"
 SPECTRA = "(n_frames, n_bins, n_channels)"
@@ -40,11 +41,17 @@ def as_array(X: Any, *, ndim: Collection[int], name: str = "X", allow_nan: bool 
             f"{name} has 0 {what}(s) (shape={tuple(X.shape)}) while a minimum of 1 is required."
         )
     xp = namespace(X)
-    for rows in split(len(X), 8 * int(np.prod(X.shape[1:])), X, block_bytes=2**23):
-        if not xp.isfinite(X[rows]).all() and (not allow_nan or xp.isinf(X[rows]).any()):
-            raise ValueError(
-                f"{name} contains NaN or infinity. Remove or interpolate those samples."
-            )
+
+    def is_clean(rows: slice) -> bool:
+        # Complex numbers are added much faster than they are tested.
+        with np.errstate(all="ignore"):
+            if is_complex(X) and xp.isfinite(X[rows].sum()):
+                return True
+        return bool(not xp.isinf(X[rows]).any() if allow_nan else xp.isfinite(X[rows]).all())
+
+    blocks = split(len(X), 8 * math.prod(X.shape[1:]), X, block_bytes=4 * MIB)
+    if not all(map_blocks(is_clean, blocks, X)):
+        raise ValueError(f"{name} contains NaN or infinity. Remove or interpolate those samples.")
     return X
 
 

@@ -140,7 +140,7 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             raise ValueError(f"stft must be an STFT or None, got {self.stft!r}.")
         stft = (STFT() if self.stft is None else clone(self.stft)).fit(first[:4096])
         frame_bytes = (8 if is_single(first) else 16) * stft.framing_.n_bins * first.shape[1]
-        limit = min(self.max_frames, max(MIN_FRAME_LIMIT, memory_budget() // frame_bytes))
+        limit = min(self.max_frames, max(MIN_FRAME_LIMIT, memory_budget(first) // frame_bytes))
         spectra = sample_frames(blocks, stft.framing_, limit)
         separator = (AuxIVA() if self.separator is None else clone(self.separator)).fit(spectra)
         self.stft_, self.separator_ = stft, separator

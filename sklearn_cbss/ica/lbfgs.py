@@ -13,6 +13,7 @@ MEMORY = 12
 MAX_HALVINGS = 20
 #: No entry of a step is larger, so that one step cannot leave the basin.
 MAX_STEP = 0.5
+ROUNDING = 1e-12
 
 
 class Point(Protocol):
@@ -45,10 +46,14 @@ def minimize(
                 history.append((step, change, 1 / curvature))
             point = found[0]
         report(point.loss)
-        converged = bool(abs(point.gradient).max() < tol)
+        converged = _steepness(point) < tol
         if converged or found is None:
             return point, iteration, converged
     return point, max_iter, False
+
+
+def _steepness(point: Point) -> float:
+    return float(abs(point.gradient).max())
 
 
 def _direction(point: Point, history: deque[tuple[Array, Array, float]]) -> Array:
@@ -67,7 +72,9 @@ def _backtrack(point: AnyPoint, direction: Array) -> tuple[AnyPoint, Array] | No
     step = direction * (MAX_STEP / max(MAX_STEP, np.abs(direction).max()))
     for _ in range(MAX_HALVINGS):
         candidate = point.moved(step)
-        if candidate.loss < point.loss:
+        # Close to the minimum the loss no longer resolves a step, but the gradient still does.
+        is_level = candidate.loss < point.loss + ROUNDING
+        if candidate.loss < point.loss or (is_level and _steepness(candidate) < _steepness(point)):
             return candidate, step
         step = step / 2
     return None

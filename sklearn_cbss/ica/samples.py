@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Array, contiguous, dtype_like, is_complex, move_like, namespace, to_host
+from .._arrays import Array, cast, contiguous, dtype_like, is_complex, move_like, namespace, to_host
 from .._parallel import map_blocks, memory_budget, split, sum_blocks
 
 #: A block and the few temporaries made from it fit the second-level cache.
-BLOCK_BYTES = 2**18
+BLOCK_BYTES = 2**19
 #: With fewer samples than this, a block's matrix products no longer run at full speed.
 MIN_BLOCK_SAMPLES = 1024
 
@@ -26,11 +26,12 @@ class WhiteSamples:
         self.is_complex = is_complex(X)
         self._X, self._single = X, single
         double = contiguous(X[:1], dtype_like(X, single=False))
-        self._mean, self._whitener = move_like(mean, double), move_like(whitener, double)
+        self._mean = cast(move_like(mean, double), double.dtype)
+        self._whitener = cast(move_like(whitener, double), double.dtype)
         sample_bytes = self.n_components * (4 if single else 8) * (2 if self.is_complex else 1)
         block_bytes = max(BLOCK_BYTES, MIN_BLOCK_SAMPLES * sample_bytes)
         self._rows = split(len(X), sample_bytes, X, block_bytes=block_bytes)
-        budget = max(memory_budget(), self._rows[0].stop * sample_bytes)
+        budget = max(memory_budget(X), self._rows[0].stop * sample_bytes)
         kept = [rows for rows in self._rows if rows.stop * sample_bytes <= budget]
         self._kept = map_blocks(self._whiten, kept, X)
 

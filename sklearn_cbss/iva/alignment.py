@@ -23,7 +23,7 @@ KNEE = 64
 #: On that scale: the width of a group of bands, and how far evidence reaches for a bin and
 #: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
 GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
-SPATIAL_WEIGHT = 0.25
+SPATIAL_WEIGHT = 0.35
 MAX_MICROPHONES = 5
 N_ROUNDS = 2
 

@@ -51,12 +51,13 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         Momentum on the weights. A step that would raise the cost is taken again without it.
     align : bool, default=True
         Start from a short separation whose sources are put in the same order in every bin, by
-        their envelopes and their directions. Otherwise start from the principal components.
-        Swapped bands are the main fault of plain AuxIVA.
+        their envelopes and their directions. Swapped bands are the main fault of plain
+        AuxIVA. Without it, full-band models start from the principal components, and the
+        others from a short full-band separation.
     reference_channel : int or "auto", default="auto"
         The channel whose scale and colour the sources get; "auto" is the first live one.
     max_iter : int, default=200
-        The most iterations, not counting the aligned start.
+        The most iterations, not counting the start, which chooses its own rule.
     tol : float, default=1e-3
         Stop when an iteration lowers the cost by less than this for each source. From an
         aligned start, further iterations gain nothing audible. With 0, run `max_iter`.
@@ -238,7 +239,8 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         Returns
         -------
         score : float
-            Higher is better. To compare frame lengths, use :meth:`SpectralSeparator.score`.
+            At most 0, which says that the outputs' envelopes are unrelated. Compare scores on
+            the same recording and the same number of components.
         """
         check_unweighted(sample_weight)
         return spectral_independence(to_host(self.transform(X)))

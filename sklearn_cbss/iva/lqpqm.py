@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, contiguous, epsilon, namespace, squared
+from .._arrays import Array, contiguous, epsilon, is_single, namespace, squared
 from .._linalg import adjoint, apply, bins_first, bins_last, diagonal, factorize, inner, solve
 from .._validation import as_array
 
 #: Newton steps from a cheap guess, before a bin is worth an eigendecomposition.
-QUICK_STEPS = 5
+QUICK_STEPS = 6
 MAX_STEPS = 100
 
 
@@ -73,8 +73,9 @@ def minimize_lqpqm(U: Array, p: Array, offset: Array) -> Array:
     # Gershgorin's bound puts the guess above every eigenvalue.
     guess = xp.maximum(offset, xp.max(abs(U).sum(1), axis=0) + xp.sqrt(squared(p).sum(0)))
     t, solved = _newton(-U, p, offset, xp.zeros_like(offset), guess, QUICK_STEPS)
-    if not solved.all():
-        t[:, ~solved] = _minimize_in_eigenbasis(U[..., ~solved], p[:, ~solved], offset[~solved])
+    (hard,) = xp.nonzero(~solved)
+    if len(hard):
+        t[:, hard] = _minimize_in_eigenbasis(*_select(hard, U, p, offset))
     return t
 
 
@@ -106,13 +107,18 @@ def _newton(
     root, norm = origin + shift, squared(t).sum(0)
     linear = (offset + inner(p, t).real) / root
     ratio = linear + norm
-    solved = factors.definite & (abs(ratio - 1) < epsilon(p) ** 0.6)
-    open_ = factors.definite & ~solved & (ratio > 0)
-    if n_steps > 1 and open_.any():
+    # The cost's error is about the square of this one.
+    definite, tolerance = factors.definite, 3e-3 if is_single(p) else 1e-10
+    solved = definite & (abs(ratio - 1) < tolerance)
+    (open_,) = xp.nonzero(definite & ~solved & (ratio > 0))
+    if n_steps > 1 and len(open_):
         decline = ratio / root + 2 * inner(t, solve(factors, t)).real
         step = 2 * ratio[open_] * (xp.sqrt(ratio[open_]) - 1) / decline[open_]
-        shift = xp.maximum(shift[open_] + step, (offset - origin)[open_])  # no root is below λ0
-        t[:, open_], solved[open_] = _newton(
-            gaps[..., open_], p[:, open_], offset[open_], origin[open_], shift, n_steps - 1
-        )
+        gaps, p, offset, origin = _select(open_, gaps, p, offset, origin)
+        shift = xp.maximum(shift[open_] + step, offset - origin)  # no root is below λ0
+        t[:, open_], solved[open_] = _newton(gaps, p, offset, origin, shift, n_steps - 1)
     return t, solved
+
+
+def _select(bins: Array, *arrays: Array) -> list[Array]:
+    return [namespace(array).take(array, bins, axis=-1) for array in arrays]

@@ -15,13 +15,14 @@ from .._arrays import (
 from .._linalg import log_determinant
 from .._parallel import MIB, map_blocks, memory_budget, split
 from ..preprocessing.principal_axes import bin_signals
-from .statistics import BinBlock, Statistics
+from .statistics import MANY_CHANNELS, BinBlock, Statistics
 from .updates import UpdateRule
 
-#: Outer products per block: as much as stays in cache between covariances and powers.
-BLOCK_BYTES = 12 * MIB
-#: Where all bins share their weights, bands only set the size of the matrix products.
-FULL_BAND_WIDTH = 32
+#: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
+#: over which threads would only contend for the interpreter.
+BLOCK_BYTES = 6 * MIB
+#: Up to about this many multiplications, BLAS skips packing its operands and runs twice as fast.
+SMALL_PRODUCT = 800_000
 
 
 def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
@@ -52,24 +53,28 @@ class WhiteMixture:
     """White signals, ``(n_bins, n_channels, n_frames)``, in bands that share their weights."""
 
     def __init__(self, signals: Array, band_width: int | None) -> None:
-        xp = namespace(signals)
         self.signals = signals
         self.n_bins, n_channels, n_frames = signals.shape
-        self.band_width = width = min(band_width or FULL_BAND_WIDTH, self.n_bins)
+        # Where all bins share their weights, bands only set the size of the matrix products.
+        band_width = band_width or min(32, max(2, SMALL_PRODUCT // (n_channels**3 * n_frames)))
+        self.band_width = width = min(band_width, self.n_bins)
         n_padded = -(-self.n_bins // width) * width
         # The last band is filled up with copies of the last bin, which count for nothing.
         counted = (np.arange(n_padded) < self.n_bins).astype(float)
-        self.band_sizes = move_like(counted.reshape(-1, width).sum(1)[:, None, None], signals)
+        self.shares = move_like(counted.reshape(-1, width).sum(1) / self.n_bins, signals)
+        if n_padded > self.n_bins:
+            padding = [signals[-1:]] * (n_padded - self.n_bins)
+            signals = namespace(signals).concat([signals, *padding])
+            self.signals = signals[: self.n_bins]
 
-        bin_bytes = (4 if is_single(signals) else 8) * n_channels**2 * max(n_frames, 4 * n_channels)
+        is_many = n_channels >= MANY_CHANNELS
+        bin_bytes = 8 * n_channels * max(n_channels**2, n_frames * is_many)
         self._slices = split(n_padded, bin_bytes, signals, block_bytes=BLOCK_BYTES, multiple=width)
-        self._blocks = []
-        for bins in self._slices:
-            block = signals[bins]
-            if bins.stop > self.n_bins:
-                block = xp.concat([block, *[signals[-1:]] * (bins.stop - self.n_bins)])
-            keep = bins.stop * bin_bytes <= memory_budget()
-            self._blocks.append(BinBlock(block, move_like(counted[bins], signals), width, keep))
+        budget = memory_budget(signals) / len(self._slices)
+        self._blocks = [
+            BinBlock(signals[bins], move_like(counted[bins], signals), width, budget)
+            for bins in self._slices
+        ]
 
     def sweep(
         self,
@@ -78,15 +83,13 @@ class WhiteMixture:
         weights: Array = None,
         iteration: int = 0,
     ) -> tuple[Array, Array, float]:
-        """Apply a rule, if any, and measure the result while each block is still in cache.
+        """Apply a rule, if any, and measure the result.
 
         Returns the demixing matrices, the mean power ``(n_bands, n_sources, n_frames)`` of
         their outputs, and the mean of ``2 log |det W|``.
         """
-        xp = namespace(demixing)
         updated = empty(demixing.shape, demixing)
-        shape = (len(self.band_sizes), len(demixing), self.signals.shape[2])
-        power = empty(shape, self.band_sizes)
+        power = empty((len(self.shares), len(demixing), self.signals.shape[2]), self.shares)
 
         def visit(index: int) -> float:
             bins, block = self._slices[index], self._blocks[index]
@@ -100,7 +103,7 @@ class WhiteMixture:
                     statistics.iteration = iteration * rule.n_sweeps + sweep
                     W = cast(rule.update(W, statistics), demixing.dtype)
             updated[..., bins] = W[..., :n_real]
-            xp.multiply(block.band_energies(W), 1 / self.band_sizes[bands], out=power[bands])
+            block.measure_power(W, power[bands])
             return float(to_host(log_determinant(W[..., :n_real])).sum(dtype=float))
 
         log_determinants = map_blocks(visit, range(len(self._blocks)), demixing)

@@ -13,7 +13,7 @@ from .mixture import WhiteMixture, whiten_bins
 from .scaling import choose_sources, project_back
 from .solver import minimize
 from .source_models import SourceModel, SubBand
-from .start import aligned_start
+from .start import aligned_start, envelope_start
 from .updates import UpdateRule
 
 #: With spare microphones, this many principal components beyond the sources are separated, and
@@ -42,10 +42,14 @@ def separate(
     whitener, dewhitener = axes.whitener[bins], axes.dewhitener[bins]
     signals = whiten_bins(X, bins, axes.whitener, single)
     mixture = WhiteMixture(signals, SubBand().band_width if align else model.band_width)
+    signals = mixture.signals
     aligned = partial(align_bins, signals=signals, dewhitener=dewhitener, bins=bins)
 
+    energies = (abs(dewhitener) ** 2).sum((1, 2))
     if align:
-        demixing = aligned_start(mixture, (abs(dewhitener) ** 2).sum((1, 2)), rule, aligned)
+        demixing = aligned_start(mixture, energies, aligned)
+    elif model.band_width is not None:  # on their own, its bands would each pick another order
+        demixing = envelope_start(mixture, energies)
     else:
         demixing = identity(whitener.shape[1], len(bins), signals)
     if model.band_width not in (None, mixture.band_width):

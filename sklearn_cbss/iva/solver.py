@@ -25,11 +25,11 @@ def evaluate(
     mixture: WhiteMixture, model: SourceModel, demixing: Array, power: Array, log_det: float
 ) -> Iterate:
     """Ask a copy of the model about the outputs that a sweep has measured."""
-    model, shares = copy(model), mixture.band_sizes[:, 0, 0] / mixture.n_bins
+    model, shares = copy(model), mixture.shares
     if model.band_width is None:
         power = mean_over_bands(power, shares)
         shares = namespace(shares).ones_like(shares[:1])
-    cost, weights = model.evaluate(namespace(power).abs(power), shares)
+    cost, weights = model.evaluate(power, shares)
     return Iterate(demixing, model, weights, float(cost) - log_det)
 
 

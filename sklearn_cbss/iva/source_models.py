@@ -99,7 +99,7 @@ class SubBand(SourceModel):
 
     Each band forms a clique with its two neighbours, and the cost is the `Gauss` cost of every
     clique. It follows harmonics and formants, which a single envelope misses, but it ties
-    distant bands only loosely: it needs the aligned start of ``AuxIVA(align=True)``.
+    distant bands only loosely, so it gains most from ``AuxIVA(align=True)``.
 
     Parameters
     ----------

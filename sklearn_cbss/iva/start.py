@@ -8,37 +8,48 @@ from .._arrays import Array
 from .._linalg import identity
 from .mixture import WhiteMixture
 from .solver import minimize
-from .source_models import Gauss, SubBand
-from .updates import UpdateRule
+from .source_models import Gauss, Laplace, SubBand
+from .updates import IP2, IPA, ISS2, UpdateRule
 
 #: The sources' envelopes are first learnt from every other one of this many strongest bins.
 N_STRONG_BINS = 640
-N_ENVELOPE_ITERATIONS = 12
-N_SPREADING_SWEEPS = 2
-ROUNDS = (3, 3)
+N_ENVELOPE_ITERATIONS = 8
+N_BAND_ITERATIONS = 3
+#: With fewer bins a frame's variance is too uncertain for the Gauss model.
+MIN_GAUSS_BINS = 4
+MAX_IPA_CHANNELS = 8
 
 
-def aligned_start(
-    mixture: WhiteMixture, energies: Array, rule: UpdateRule, align: Callable[[Array], Array]
-) -> Array:
-    """Separate the strong bins, pass their weights to all bins, then align and refine in turn.
+def envelope_start(mixture: WhiteMixture, energies: Array) -> Array:
+    """Separate the strong bins with a full-band model, and pass their weights to all bins.
 
     Weak bins are mostly noise, and after whitening they would blur the envelopes.
     """
     n_bins, n_channels, _ = mixture.signals.shape
     strong = np.sort(np.argsort(-energies, kind="stable")[:N_STRONG_BINS])
     strong = strong[:: 2 if n_bins > N_STRONG_BINS else 1].tolist()
+    is_broad = n_bins >= MIN_GAUSS_BINS
     first, _ = minimize(
         WhiteMixture(mixture.signals[strong], None),
         identity(n_channels, len(strong), mixture.signals),
-        rule,
-        Gauss(),
-        max_iter=N_ENVELOPE_ITERATIONS,
-        tol=1e-4,
+        _quickest_rule(n_channels),
+        Gauss() if is_broad else Laplace(),
+        max_iter=N_ENVELOPE_ITERATIONS * (1 if is_broad else 4),
     )
-    demixing = identity(n_channels, n_bins, mixture.signals)
-    for sweep in range(N_SPREADING_SWEEPS):
-        demixing = mixture.sweep(demixing, rule, first.weights, sweep)[0]
-    for n_iter in ROUNDS:
-        demixing = minimize(mixture, align(demixing), rule, SubBand(), max_iter=n_iter)[0].demixing
-    return align(demixing)
+    rule = _quickest_rule(n_channels, n_sweeps=min(2, n_channels - 1))
+    return mixture.sweep(identity(n_channels, n_bins, mixture.signals), rule, first.weights)[0]
+
+
+def aligned_start(mixture: WhiteMixture, energies: Array, align: Callable[[Array], Array]) -> Array:
+    """Align, sharpen the envelopes with a few sub-band iterations, and align again."""
+    demixing = align(envelope_start(mixture, energies))
+    rule = _quickest_rule(len(demixing))
+    return align(
+        minimize(mixture, demixing, rule, SubBand(), max_iter=N_BAND_ITERATIONS)[0].demixing
+    )
+
+
+def _quickest_rule(n_channels: int, n_sweeps: int = 1) -> UpdateRule:
+    """The rule that gets furthest in a given time, so that every rule starts from a good place."""
+    rule = IP2 if n_channels == 2 else IPA if n_channels <= MAX_IPA_CHANNELS else ISS2
+    return rule(n_sweeps)

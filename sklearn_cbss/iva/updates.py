@@ -259,7 +259,7 @@ def _best_pair(first: Array, second: Array) -> Array:
     cosine = 1 / xp.sqrt(1 + squared(coupling) / reach**2)
     rotation = contiguous(H)
     rotation[0, 0] = rotation[1, 1] = cosine
-    rotation[0, 1] = -coupling * (cosine / reach)
+    rotation[0, 1] = coupling * (xp.where(half_gap >= 0, -cosine, cosine) / reach)
     rotation[1, 0] = -rotation[0, 1].conj()
     # The first source takes the direction in which it is weakest beside the second.
     rows = multiply(xp.where(half_gap >= 0, rotation, rotation[[1, 0]]), whitener)

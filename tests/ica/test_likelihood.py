@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from sklearn_cbss import ConstrainedNcFastICA
+from sklearn_cbss.datasets import make_array_signals, make_noncircular_mixture
+from sklearn_cbss.ica.contrasts import CONTRASTS, Sqrt
+from sklearn_cbss.ica.densities import AdaptiveDensity, ContrastDensity
+from sklearn_cbss.ica.likelihood import Likelihood, Problem
+from sklearn_cbss.ica.references import References, from_steering_vectors
+from sklearn_cbss.ica.samples import WhiteSamples
+from sklearn_cbss.metrics import si_sir
+from sklearn_cbss.preprocessing.principal_axes import signal_axes
+
+from ..scenes import complex_normal, real_mixture
+from . import naive
+
+
+@pytest.mark.parametrize("contrast", CONTRASTS.values())
+def test_contrast_derivatives(contrast):
+    contrast, u, h = contrast(), np.geomspace(1e-2, 30, 20), 1e-6
+    g, g_prime = contrast.derivatives(u)
+    assert_allclose((contrast.value(u + h) - contrast.value(u - h)) / (2 * h), g, atol=1e-6)
+    slope = (contrast.derivatives(u + h)[0] - contrast.derivatives(u - h)[0]) / (2 * h)
+    assert_allclose(slope, g_prime, rtol=1e-5, atol=1e-8)
+
+
+def random_point(is_complex, adaptive=False, prior=None):
+    rng = np.random.default_rng(0)
+    scene = make_noncircular_mixture(random_state=0) if is_complex else real_mixture(n_sources=8)
+    mean, axes = signal_axes(scene.data)
+    references = References.none(8)
+    if prior:
+        white, sensor = from_steering_vectors(scene.mixing[:, :2], scene.data, axes)
+        references = References(white, np.full(2, 1e-6), np.array([3.0, 1.0]))
+        if prior == "columns":
+            references = references._replace(sensor=sensor, dewhitener=axes.dewhitener)
+    d = 1 if is_complex else 0.5
+    samples = WhiteSamples(scene.data, mean, axes.whitener, single=False)
+    density = AdaptiveDensity(d) if adaptive else ContrastDensity(Sqrt(), d)
+    B, k = np.eye(8) + 0.2 * complex_normal(rng, 8, 8), 0.3 * complex_normal(rng, 8)
+    B, k = (B, k) if is_complex else (B.real, np.zeros(8))
+    B = B / np.linalg.norm(B, axis=1, keepdims=True)
+    point = Likelihood(Problem(samples, density, references), B, k, 0.3 * rng.standard_normal(8))
+    return point, axes.whitener @ (scene.data - mean).T
+
+
+@pytest.mark.parametrize("prior", [None, "rows", "columns"])
+@pytest.mark.parametrize("adaptive", [False, True])
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_the_gradient_by_finite_differences(is_complex, adaptive, prior):
+    point, _ = random_point(is_complex, adaptive, prior)
+    for step in np.random.default_rng(1).standard_normal((3, len(point.gradient))):
+        step *= point.gradient != 0
+        slope = (point.moved(1e-6 * step).loss - point.moved(-1e-6 * step).loss) / 2e-6
+        assert_allclose(point.gradient @ step, slope, rtol=1e-5)
+
+
+def test_the_objective_equals_the_plain_equations():
+    point, x = random_point(is_complex=True)
+    loss, gradient, by_k, _ = naive.likelihood(x, point.B, point.k)
+    np.fill_diagonal(gradient, by_k)
+    assert_allclose(point.loss, loss, rtol=1e-4)
+    assert_allclose(point.gradient[:-8].view(complex), gradient.ravel(), atol=1e-4)
+
+
+def test_order_and_phase_do_not_depend_on_the_seed():
+    scene = make_array_signals(powers=[1, 9, 3], random_state=0)
+    first, second = (
+        ConstrainedNcFastICA(3, tol=1e-6, random_state=seed).fit(scene.data) for seed in (1, 2)
+    )
+    assert_allclose(first.components_, second.components_, atol=1e-4)
+    assert abs(first.components_ @ scene.mixing).argmax(1).tolist() == [1, 2, 0]
+    assert (np.diff(first.loss_curve_) < 1e-12).all()
+
+
+def test_the_adaptive_density_gains_on_digital_signals():
+    scenes = [make_array_signals(modulations=["qpsk"] * 3, random_state=s) for s in range(4)]
+    fixed, adaptive = (
+        np.mean(
+            [
+                si_sir(s.sources, ConstrainedNcFastICA(3, fun=f).fit_transform(s.data))
+                for s in scenes
+            ]
+        )
+        for f in ("sqrt", "adaptive")
+    )
+    assert adaptive > fixed + 5

@@ -1,0 +1,46 @@
+"""Small seeded inputs for the tests. Cached, so they are read-only."""
+
+from functools import cache
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from sklearn_cbss import STFT, AuxIVA, SpectralSeparator
+from sklearn_cbss.datasets import make_convolutive_mixture
+
+TEXTBOOK = {"source_model": "laplace", "accelerate": False, "align": False, "tol": 0}
+RULES = ["ip", "ip2", "iss", "iss2", "ipa"]
+MODELS = ["laplace", "gauss", "subband", "nmf"]
+
+
+def complex_normal(rng, *shape):
+    return rng.standard_normal(shape) + 1j * rng.standard_normal(shape)
+
+
+@cache
+def room(n_sources=2, n_channels=None, seed=0, **options):
+    options = {"duration": 6, "sample_rate": 8000, "rt60": 0.08, **options}
+    scene = make_convolutive_mixture(n_sources, n_channels, random_state=seed, **options)
+    scene.data.flags.writeable = scene.sources.flags.writeable = False
+    return scene
+
+
+def separator(n_components=None, **options):
+    """With frames that suit `room`."""
+    return SpectralSeparator(AuxIVA(n_components, **options), stft=STFT(1024))
+
+
+def vector_mixture(n_channels, n_bins=12, n_frames=300, seed=0):
+    """Sources whose bins share an envelope, mixed by an unrelated matrix in each bin."""
+    rng = np.random.default_rng(seed)
+    envelopes = rng.exponential(size=(n_frames, 1, n_channels))
+    sources = envelopes * complex_normal(rng, n_frames, n_bins, n_channels)
+    mixing = complex_normal(rng, n_bins, n_channels, n_channels)
+    return Bunch(data=np.einsum("fij,nfj->nfi", mixing, sources), sources=sources, mixing=mixing)
+
+
+def real_mixture(n_samples=2000, n_sources=3, n_features=None, seed=0):
+    rng = np.random.default_rng(seed)
+    sources = rng.laplace(size=(n_samples, n_sources))
+    mixing = rng.standard_normal((n_features or n_sources, n_sources))
+    return Bunch(data=sources @ mixing.T, sources=sources, mixing=mixing)

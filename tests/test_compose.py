@@ -1,0 +1,97 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import config_context
+from sklearn.pipeline import make_pipeline
+
+from sklearn_cbss import STFT, AuxIVA, NcFastICA, SpectralSeparator, Whitening
+from sklearn_cbss.datasets import make_convolutive_mixture
+from sklearn_cbss.metrics import match_sources, si_sdr, si_sdr_scorer
+
+from .scenes import real_mixture, room, separator
+
+
+def test_it_is_the_stft_the_separator_and_the_inverse():
+    X = room().data
+    flat = make_pipeline(STFT(1024), AuxIVA())
+    spectra = flat.fit_transform(X)
+    expected = flat[0].inverse_transform(spectra, n_samples=len(X))
+    assert_allclose(separator().fit_transform(X), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("n_sources", [2, 3])
+def test_a_whitening_step_does_no_harm(n_sources):
+    scene = room(n_sources)
+    plain, whitened = (
+        si_sdr_scorer(estimator.fit(scene.data), scene.data, scene.sources)
+        for estimator in (separator(), make_pipeline(STFT(1024), Whitening(), AuxIVA()))
+    )
+    assert whitened > plain - 0.3 > 12
+
+
+def test_tones_are_separated_from_percussion():
+    scene = room(sources=("tones", "percussion"))
+    assert si_sdr(scene.sources, separator().fit_transform(scene.data)) > 12
+
+
+def test_complex_waveforms():
+    scene = room(2, seed=1)
+    carrier = np.exp(0.5j * np.arange(len(scene.data)))[:, None]
+    assert si_sdr(scene.sources * carrier, separator().fit_transform(scene.data * carrier)) > 12
+
+
+@pytest.mark.parametrize("n_channels", [2, 5])
+def test_removing_a_source_keeps_the_rest(n_channels):
+    scene = room(2, n_channels)
+    fitted = separator(2).fit(scene.data)
+    Y = fitted.transform(scene.data)
+    assert_allclose(fitted.inverse_transform(Y, recording=scene.data), scene.data)
+    kept = match_sources(Y[:, 1], scene.sources, rescale=False)
+    for recording in (None, scene.data):
+        rest = fitted.inverse_transform(Y * [0, 1], recording=recording)
+        assert ((rest[:, 0] - kept) ** 2).sum() < 0.05 * (kept**2).sum()
+
+
+@pytest.mark.parametrize("max_frames", [50, 2048])
+def test_blocks_give_the_same_result(max_frames):
+    X = room().data
+    blocks = np.split(X, [3000, 3001, 3100, 20_000, 47_990])
+    whole = separator().set_params(max_frames=max_frames).fit(X)
+    streamed = separator().set_params(max_frames=max_frames).fit_blocks(blocks)
+    assert_allclose(streamed.components_, whole.components_)
+    assert_allclose(np.vstack(list(whole.transform_blocks(blocks))), whole.transform(X), atol=1e-12)
+
+
+def test_a_talker_who_speaks_only_at_the_end_survives_the_subset():
+    dry = room(2, duration=200, rt60=0).sources.copy()
+    dry[: len(dry) * 9 // 10, 1] = 0
+    scene = make_convolutive_mixture(sources=dry, sample_rate=8000, rt60=0.08, random_state=0)
+    subset, everything = (
+        si_sdr(scene.sources, separator().set_params(max_frames=n).fit_transform(scene.data))
+        for n in (2048, 10_000)
+    )
+    assert subset > everything - 0.3
+
+
+@pytest.mark.parametrize("kind", ["audio", "ica"])
+def test_a_memory_map_is_fitted_within_working_memory(kind, tmp_path):
+    if kind == "audio":
+        estimator, data = separator(), np.tile(room().data, (120, 1))
+    else:
+        estimator, data = NcFastICA(random_state=0), real_mixture(700_000, 16).data
+    np.save(tmp_path / "X.npy", data)
+    X = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    with config_context(working_memory=32):
+        estimator.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 40 * 2**20 < X.nbytes / 2
+    assert estimator.converged_
+
+
+def test_parameters_of_the_defaults_can_be_set():
+    estimator = SpectralSeparator().set_params(stft__n_fft=512, separator__n_components=1)
+    assert estimator.fit(room().data).components_.shape == (257, 1, 2)

@@ -1,0 +1,47 @@
+import joblib
+import pytest
+import soundfile
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV
+
+from sklearn_cbss.cli import main
+from sklearn_cbss.metrics import make_amari_scorer
+
+from .scenes import room, separator
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"n_workers": 2, "threads_per_worker": 2, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        yield cluster
+
+
+def test_a_search_on_a_cluster_gives_the_serial_scores(cluster):
+    scene = room()
+    search = GridSearchCV(
+        separator(), {"stft__n_fft": [256, 1024]}, scoring=make_amari_scorer(), cv=2, refit=False
+    )
+    serial = search.fit(scene.data, scene.sources).cv_results_["mean_test_score"]
+    with distributed.Client(cluster) as client, joblib.parallel_config(backend="dask"):
+        with distributed.get_task_stream(client) as tasks:
+            search.set_params(n_jobs=-1).fit(scene.data, scene.sources)
+        assert tasks.data
+    assert_allclose(search.cv_results_["mean_test_score"], serial, rtol=1e-6, equal_nan=False)
+
+
+def test_a_batch_on_a_cluster_gives_the_serial_files(cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for seed in range(3):
+        soundfile.write(f"{seed}.wav", room(seed=seed).data, 8000)
+    command = ["separate", "0.wav", "missing.wav", "1.wav", "2.wav", "-o"]
+    assert main([*command, "serial"]) == 1
+    assert main([*command, "remote", "--scheduler", cluster.scheduler_address]) == 1
+    assert capsys.readouterr().err.count("error: missing.wav") == 2
+    assert len(list((tmp_path / "remote").iterdir())) == 6
+    for file in (tmp_path / "serial").iterdir():
+        assert_allclose(
+            soundfile.read(f"remote/{file.name}")[0], soundfile.read(file)[0], atol=1e-6
+        )

@@ -1,0 +1,41 @@
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import sklearn_cbss
+
+#: A part of the package may import only from itself and from those on later lines.
+LAYERS = [
+    ["__main__"],
+    ["cli"],
+    ["__init__"],
+    ["plot"],
+    ["metrics", "datasets"],
+    ["_inspection"],
+    ["compose"],
+    ["ica", "iva"],
+    ["preprocessing"],
+    ["_validation", "_filtering", "_entropy", "_progress", "_linalg"],
+    ["_parallel"],
+    ["_arrays"],
+]
+
+
+def test_imports_point_down():
+    depth = {part: index for index, layer in enumerate(LAYERS) for part in layer}
+    root = Path(sklearn_cbss.__file__).parent
+    for path in root.rglob("*.py"):
+        parts = path.relative_to(root.parent).with_suffix("").parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level and node.module:
+                target = resolve_name("." * node.level + node.module, ".".join(parts[:-1]))
+                part = target.split(".")[1]
+                assert part == parts[1] or depth[part] > depth[parts[1]], f"{path} imports {target}"
+
+
+def test_optional_libraries_are_imported_only_on_use():
+    code = "import sys, sklearn_cbss.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"matplotlib", "torch", "cupy", "distributed"} & set(loaded)
