@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._arrays import Array, dtype_like, empty, is_single, to_host
+from ._arrays import Array, dtype_like, empty, is_single, move_like, to_host
 from ._entropy import spectral_independence
 from ._parallel import MIB, memory_budget, own_threads, split
 from ._validation import (
@@ -23,11 +24,13 @@ from ._validation import (
 )
 from .iva import AuxIVA
 from .preprocessing import STFT
-from .preprocessing.streaming import margin_of, sample_frames, with_context
+from .preprocessing.streaming import margin_of, peek, sample_frames, with_context
 
 #: However small ``working_memory`` is, a fit may use this many frames.
 MIN_FRAME_LIMIT = 256
 SCORING_N_FFT = 4096
+#: A channel has an offset if the mean of its first samples is beyond this part of their spread.
+OFFSET_SAMPLES, MIN_OFFSET = 2**16, 0.25
 
 
 class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -53,6 +56,8 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         The fitted separator.
     stft_ : STFT
         The fitted transform.
+    mean_ : array of shape (n_channels,)
+        The offsets that are taken off first; exactly zero for channels that have none.
     components_, mixing_, loss_curve_, n_iter_, converged_ : see AuxIVA
         Those of `separator_`.
     n_features_in_ : int
@@ -112,8 +117,10 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """
         X = check_input(self, X, ndim=[2], reset=True)
         check_size(X, min_channels=2, max_channels=MAX_SPECTRAL_CHANNELS)
-        rows = split(len(X), 8 * X.shape[1], X, block_bytes=16 * MIB)
-        return self._fit(X, (X[part] for part in rows))
+        block_bytes = min(16 * MIB, memory_budget(X) // 4)
+        return self._fit(
+            X[rows] for rows in split(len(X), 8 * X.shape[1], X, block_bytes=block_bytes)
+        )
 
     def fit_blocks(self, blocks: Iterable[Any]) -> Self:
         """Fit on a recording that is read piece by piece, with the same result as `fit`.
@@ -131,19 +138,21 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         blocks = iter(blocks)
         first = check_input(self, next(blocks, ()), ndim=[2], reset=True)
         check_size(first, min_channels=2, max_channels=MAX_SPECTRAL_CHANNELS)
-        return self._fit(first, chain([first], self._checked(blocks)))
+        return self._fit(chain([first], self._checked(blocks)))
 
     @own_threads()
-    def _fit(self, first: Array, blocks: Iterable[Array]) -> Self:
+    def _fit(self, blocks: Iterable[Array]) -> Self:
         check_integer(self.max_frames, "max_frames", 16)
         if not isinstance(self.stft, STFT | None):
             raise ValueError(f"stft must be an STFT or None, got {self.stft!r}.")
-        stft = (STFT() if self.stft is None else clone(self.stft)).fit(first[:4096])
+        first, blocks = peek(blocks, OFFSET_SAMPLES)
+        offset = _offset(first)
+        stft = (STFT() if self.stft is None else clone(self.stft)).fit(first)
         frame_bytes = (8 if is_single(first) else 16) * stft.framing_.n_bins * first.shape[1]
         limit = min(self.max_frames, max(MIN_FRAME_LIMIT, memory_budget(first) // frame_bytes))
-        spectra = sample_frames(blocks, stft.framing_, limit)
+        spectra = sample_frames(blocks, stft.framing_, limit, _unless_zero(offset, first))
         separator = (AuxIVA() if self.separator is None else clone(self.separator)).fit(spectra)
-        self.stft_, self.separator_ = stft, separator
+        self.stft_, self.separator_, self.mean_ = stft, separator, move_like(offset, first)
         self._n_features_out = separator.transform(spectra[:1]).shape[2]
         return self
 
@@ -205,21 +214,27 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         X = as_array(X, ndim=[2])
         check_width(X, self._n_features_out)
         if recording is None:
-            return self._filter(X, self.separator_.inverse_transform, self.n_features_in_)
+            return self._mix(X) + move_like(self.mean_, X)
         recording = check_input(self, recording, ndim=[2], reset=False)
         if len(X) != len(recording):
             raise ValueError(f"X has {len(X)} samples, but recording has {len(recording)}.")
-        return recording + self.inverse_transform(X - self._separate(recording))
+        return recording + self._mix(X - self._separate(recording))
 
     def _separate(self, X: Array) -> Array:
-        return self._filter(X, self.separator_.transform, self._n_features_out)
+        offset = _unless_zero(self.mean_, X)
+        return self._filter(X, self.separator_.transform, self._n_features_out, offset)
 
-    def _filter(self, X: Array, of_spectra: Callable[[Array], Array], n_outputs: int) -> Array:
+    def _mix(self, Y: Array) -> Array:
+        return self._filter(Y, self.separator_.inverse_transform, self.n_features_in_, None)
+
+    def _filter(
+        self, X: Array, of_spectra: Callable[[Array], Array], n_outputs: int, offset: Array | None
+    ) -> Array:
         framing = self.stft_.framing_
         check_real_if(framing.onesided, X)
         result = empty((n_outputs, len(X)), X, dtype_like(X, complex=not framing.onesided)).T
         return framing.synthesise(
-            lambda frames: of_spectra(framing.spectra(framing.hops(X, frames))), result
+            lambda frames: of_spectra(framing.spectra(framing.hops(X, frames, offset))), result
         )
 
     def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
@@ -268,6 +283,19 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _offset(signals: Array) -> Array:
+    """Left in, an offset would act as one more source, with a click at either end."""
+    channels = np.ascontiguousarray(to_host(signals).T)
+    deviations = channels - channels[:, :1]  # exactly zero for a constant
+    mean = channels[:, 0] + deviations.mean(1)
+    scale = abs(channels - mean[:, None]).mean(1)
+    return np.where(abs(mean) > MIN_OFFSET * scale, mean, 0)
+
+
+def _unless_zero(offset: Array, like: Array) -> Array | None:
+    return move_like(offset, like) if offset.any() else None
 
 
 def scoring_spectra(signals: Array, n_fft: int | None = None) -> Array:

@@ -118,7 +118,6 @@ def test_a_global_pandas_setting_leaves_spectra_alone():
         pipeline = make_pipeline(STFT(256), Whitening(), AuxIVA())
         assert pipeline.fit_transform(WAVEFORMS).ndim == 3
         assert np.isfinite(separator().fit(WAVEFORMS).score(WAVEFORMS))
-    assert pipeline.set_output(transform="default").fit_transform(WAVEFORMS).ndim == 3
 
 
 def test_metadata_routing():

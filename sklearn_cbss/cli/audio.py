@@ -1,6 +1,8 @@
 """Reading and writing audio files in blocks, and publishing results all at once."""
 
+import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +20,7 @@ _SHORT_CHUNK = re.compile(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)")
 _MISSING_END = re.compile(r"lacks an end-of-stream|ended unexpectedly|Junk after the last page")
 #: Recorders that write to a pipe leave a size at least this large in the header.
 _PLACEHOLDER_SIZE = 2**31 - 2**24
+_stderr_lock = threading.Lock()
 
 
 def open_recording(path: Path) -> soundfile.SoundFile:
@@ -26,7 +29,8 @@ def open_recording(path: Path) -> soundfile.SoundFile:
         raise ValueError("there is no such file. Check the path.")
     if path.stat().st_size == 0:
         raise ValueError("the file is empty. Copy or export it again.")
-    file = soundfile.SoundFile(path)
+    with _decoder_silenced():
+        file = soundfile.SoundFile(path)
     sizes = [(int(told), int(found)) for told, found in _SHORT_CHUNK.findall(file.extra_info)]
     if file.channels < 2:
         problem = "the file is mono, and separation needs at least two microphones."
@@ -40,6 +44,19 @@ def open_recording(path: Path) -> soundfile.SoundFile:
         return file
     file.close()
     raise ValueError(problem)
+
+
+@contextmanager
+def _decoder_silenced() -> Iterator[None]:
+    """The MP3 decoder prints its own complaints about a header, past Python's stderr."""
+    with _stderr_lock, Path(os.devnull).open("w") as sink:
+        original = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
 
 
 def read_blocks(path: Path) -> Iterator[Array]:

@@ -12,6 +12,7 @@ from .._validation import check_option, check_size
 from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
 from .base import BaseICA
 from .references import References
+from .samples import sounding
 
 
 class NcFastICA(BaseICA):
@@ -124,6 +125,7 @@ class NcFastICA(BaseICA):
         check_option(self.whiten, "whiten", ["unit-variance", "arbitrary-variance", False])
         check_option(self.whiten_solver, "whiten_solver", ["svd", "eigh"])
         X = self._check_fit_input(X)
+        X = X[sounding(X)] if self.whiten else X
         mean, axes = self._whitening(X)
         unmixing = self._solve(X, mean, axes, References.none(len(axes.whitener))).unmixing
         # FastICA's whitening gives variance 1 / n_samples.

@@ -10,7 +10,8 @@ from .._progress import Callback, warn_unconverged
 from .._validation import check_integer, check_number
 from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
 from .base import BaseICA
-from .references import References, from_signals, from_steering_vectors
+from .references import References, check_signals, from_signals, from_steering_vectors
+from .samples import sounding
 
 
 class ConstrainedNcFastICA(BaseICA):
@@ -136,6 +137,10 @@ class ConstrainedNcFastICA(BaseICA):
         """
         X = self._check_fit_input(X)
         check_integer(self.n_components, "n_components", 1, X.shape[1], optional=True)
+        rows = sounding(X)
+        if reference_signals is not None:
+            reference_signals = check_signals(reference_signals, X, rows)
+        X = X[rows]
         mean, axes = signal_axes(X)
         axes = axes.leading(count_components(axes, self.n_components))
         references = self._references(X, mean, axes, reference_signals)

@@ -16,7 +16,7 @@ from . import lbfgs
 from .contrasts import Contrast, Sqrt
 from .densities import AdaptiveDensity, ContrastDensity, Density
 from .fixed_point import Solution, newton_step, orthonormalized
-from .priors import Prior, reference_prior
+from .priors import Prior, best_matches, reference_prior
 from .references import References
 from .samples import WhiteSamples, complex_moments, stacked
 
@@ -55,7 +55,20 @@ def solve_likelihood(
         zeta = (B @ samples.pseudo_covariance * B).sum(1) / (1 + DELTA)
         k = -np.exp(1j * np.angle(zeta)) * np.sinh(np.arctanh(abs(zeta)) / 2)
     point = Likelihood(Problem(samples, density, references), B, k, np.zeros(len(B)))
-    point, n_iter, converged = lbfgs.minimize(point, max_iter=max_iter, tol=tol, report=report)
+    n_iter = 0
+    while True:
+        point, n_run, converged = lbfgs.minimize(
+            point, max_iter=max_iter - n_iter, tol=tol, report=report
+        )
+        n_iter += n_run
+        # From a rough reference the descent can slide to another source, as far as rho lets it.
+        order = best_matches(point.B, references)
+        if n_iter == max_iter or (np.diff(order) > 0).all():
+            break
+        reordered = Likelihood(point.problem, point.B[order], point.k[order], point.shapes[order])
+        if reordered.loss >= point.loss:
+            break
+        point = reordered
     return Solution(point.B, n_iter, converged, point.prior.similarity)
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from .._arrays import Array
 from .references import References
@@ -33,6 +34,14 @@ def _cosines(basis: Array, references: Array) -> _Cosines:
     gradient = 2 * (own.conj() * overlaps - value * gram) / power
     across = np.vecdot(basis, basis).real - abs(gram) ** 2 / power
     return _Cosines(value[:, 0], gradient, 2 * value * across / power)
+
+
+def best_matches(B: Array, references: References) -> Array:
+    """An order of the outputs that gives each reference the one most like it."""
+    vectors = B.conj() if references.dewhitener is None else np.linalg.inv(B).T
+    cosines = abs(references.white @ vectors.conj().T) / np.linalg.norm(vectors, axis=1)
+    chosen = linear_sum_assignment(cosines, maximize=True)[1]
+    return np.concatenate([chosen, np.setdiff1d(np.arange(len(B)), chosen)])
 
 
 def reference_prior(B: Array, references: References, d: float, n_samples: int) -> Prior:

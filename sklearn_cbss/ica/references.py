@@ -104,8 +104,8 @@ def _whitened(rows: Array, axes: PrincipalAxes) -> Array:
     return rows @ axes.whitener.T
 
 
-def from_signals(signals: Any, X: Array, mean: Array, axes: PrincipalAxes) -> Array:
-    """Unit rows in white space: the filters that best predict each signal where it is known."""
+def check_signals(signals: Any, X: Array, rows: Array) -> Array:
+    """Validate reference signals, and give some `rows` as ``(n_rows, n_references)``."""
     signals = to_host(as_array(signals, ndim=[1, 2], name="reference_signals", allow_nan=True))
     if len(signals) != len(X):
         raise ValueError(
@@ -113,8 +113,12 @@ def from_signals(signals: Any, X: Array, mean: Array, axes: PrincipalAxes) -> Ar
             "(n_samples,) or (n_samples, n_references), with NaN where a signal is unknown."
         )
     _check_kind(signals, X, "reference_signals")
-    columns = signals.reshape(len(X), -1).T
-    filters = [_regress(signal, k, X, mean, axes.whitener) for k, signal in enumerate(columns)]
+    return signals.reshape(len(X), -1)[rows if isinstance(rows, slice) else to_host(rows)]
+
+
+def from_signals(signals: Array, X: Array, mean: Array, axes: PrincipalAxes) -> Array:
+    """Unit rows in white space: the filters that best predict each signal where it is known."""
+    filters = [_regress(signal, k, X, mean, axes.whitener) for k, signal in enumerate(signals.T)]
     return _independent(_unit(np.array(filters).conj()), "reference_signals")
 
 

@@ -12,6 +12,7 @@ from .._parallel import map_blocks, memory_budget, split, sum_blocks
 BLOCK_BYTES = 2**19
 #: With fewer samples than this, a block's matrix products no longer run at full speed.
 MIN_BLOCK_SAMPLES = 1024
+MIN_SILENCE = 256
 
 
 class WhiteSamples:
@@ -61,6 +62,20 @@ class WhiteSamples:
     def pseudo_covariance(self) -> Array:
         """``E[x xᵀ]`` of complex samples."""
         return complex_moments(self.average(lambda x: [x @ x.T])[0])[1]
+
+
+def sounding(X: Array) -> Array:
+    """An index of the samples outside long runs of zeros, which are gaps and not data."""
+    if (X[:: MIN_SILENCE // 2] != 0).any(1).all():
+        return slice(None)
+    zero = np.concatenate([to_host((X[rows] == 0).all(1)) for rows in split(len(X), X.shape[1], X)])
+    edges = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    keep = np.ones(len(X), bool)
+    for start, stop in edges[edges[:, 1] - edges[:, 0] >= MIN_SILENCE]:
+        keep[start:stop] = False
+    if keep.all() or keep.sum() <= X.shape[1]:
+        return slice(None)
+    return namespace(X).asarray(keep, device=X.device)
 
 
 def stacked(linear: Array, conjugate: Array | float = 0.0) -> Array:

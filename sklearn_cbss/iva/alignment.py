@@ -17,9 +17,9 @@ from .._arrays import Array, contiguous, move_like, namespace, squared, to_host,
 from .._linalg import bins_first, right_inverse
 from .._parallel import map_blocks, split
 
-BAND_WIDTH = 8
-#: Nearness is measured in ``log(bin + KNEE)``: linear at the bottom and in octaves above.
-KNEE = 64
+MAX_BAND_WIDTH = 8
+#: Nearness is measured in ``log(band + KNEE)``: linear at the bottom and in octaves above.
+KNEE = 8.5
 #: On that scale: the width of a group of bands, and how far evidence reaches for a bin and
 #: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
 GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
@@ -31,15 +31,18 @@ N_ROUNDS = 2
 def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Array:
     """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
     n_bins, n_sources = len(bins), len(demixing)
+    width = min(MAX_BAND_WIDTH, max(1, n_bins // 32))
     mixing = dewhitener @ to_host(bins_first(right_inverse(demixing)))
     loudness = np.linalg.norm(mixing, axis=1)
     loudness /= loudness.max(1, keepdims=True)
-    envelopes = _envelopes(bins_first(demixing) * move_like(loudness, signals)[..., None], signals)
+    envelopes = _envelopes(
+        bins_first(demixing) * move_like(loudness, signals)[..., None], signals, width
+    )
     phases = _phase_differences(mixing)
 
-    band_position = np.log(bins[::BAND_WIDTH] + BAND_WIDTH / 2 + KNEE)
+    band_position = np.log(bins[::width] / width + KNEE)
     steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
-    group_of_bin = np.repeat(group_of_band, BAND_WIDTH)[:n_bins]
+    group_of_bin = np.repeat(group_of_band, width)[:n_bins]
     distances = (GROUP_WIDTH * abs(steps[:, None] - steps)).astype(np.float32)
 
     order = np.tile(np.arange(n_sources), (n_bins, 1))
@@ -55,12 +58,12 @@ def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Ar
     return namespace(demixing).take_along_axis(demixing, rows, axis=0)
 
 
-def _envelopes(demixing: Array, signals: Array) -> Array:
+def _envelopes(demixing: Array, signals: Array, width: int) -> Array:
     """Outputs' centred shares of a bin's power: ``(n_bands, width * n_sources, n_frames)``."""
     xp = namespace(signals)
     n_bins, n_sources, n_frames = signals.shape
-    n_bands = -(-n_bins // BAND_WIDTH)
-    envelopes = zeros((n_bands * BAND_WIDTH, n_sources, n_frames), signals.real)
+    n_bands = -(-n_bins // width)
+    envelopes = zeros((n_bands * width, n_sources, n_frames), signals.real)
 
     def fill(bins: slice) -> None:
         shares = squared(demixing[bins] @ signals[bins])
@@ -77,7 +80,9 @@ def _envelopes(demixing: Array, signals: Array) -> Array:
 def _group_envelopes(envelopes: Array, order: Array, group_of_band: Array) -> Array:
     """The sources' envelopes, summed over each group: ``(n_groups, n_sources, n_frames)``."""
     n_bands, (n_bins, n_sources) = len(envelopes), order.shape
-    selection = np.zeros((n_bands * BAND_WIDTH, n_sources, n_sources), np.float32)
+    selection = np.zeros(
+        (n_bands * envelopes.shape[1] // n_sources, n_sources, n_sources), np.float32
+    )
     selection[np.arange(n_bins)[:, None], order, np.arange(n_sources)] = 1
     bands = move_like(selection.reshape(n_bands, -1, n_sources), envelopes).mT @ envelopes
     membership = (np.arange(group_of_band[-1] + 1)[:, None] == group_of_band).astype(np.float32)

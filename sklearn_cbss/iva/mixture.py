@@ -50,18 +50,21 @@ def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
 
 
 class WhiteMixture:
-    """White signals, ``(n_bins, n_channels, n_frames)``, in bands that share their weights."""
+    """White signals, ``(n_bins, n_channels, n_frames)``, in bands that share their weights.
 
-    def __init__(self, signals: Array, band_width: int | None) -> None:
-        self.signals = signals
+    `importance` weighs each bin in every mean over bins, and so in the cost.
+    """
+
+    def __init__(self, signals: Array, band_width: int | None, importance: Array) -> None:
+        self.signals, self.importance = signals, importance / importance.sum()
         self.n_bins, n_channels, n_frames = signals.shape
         # Where all bins share their weights, bands only set the size of the matrix products.
         band_width = band_width or min(32, max(2, SMALL_PRODUCT // (n_channels**3 * n_frames)))
         self.band_width = width = min(band_width, self.n_bins)
         n_padded = -(-self.n_bins // width) * width
         # The last band is filled up with copies of the last bin, which count for nothing.
-        counted = (np.arange(n_padded) < self.n_bins).astype(float)
-        self.shares = move_like(counted.reshape(-1, width).sum(1) / self.n_bins, signals)
+        counted = np.pad(self.importance, (0, n_padded - self.n_bins))
+        self.shares = move_like(counted.reshape(-1, width).sum(1), signals)
         if n_padded > self.n_bins:
             padding = [signals[-1:]] * (n_padded - self.n_bins)
             signals = namespace(signals).concat([signals, *padding])
@@ -104,7 +107,7 @@ class WhiteMixture:
                     W = cast(rule.update(W, statistics), demixing.dtype)
             updated[..., bins] = W[..., :n_real]
             block.measure_power(W, power[bands])
-            return float(to_host(log_determinant(W[..., :n_real])).sum(dtype=float))
+            return float(to_host(log_determinant(W[..., :n_real])) @ self.importance[bins])
 
         log_determinants = map_blocks(visit, range(len(self._blocks)), demixing)
-        return updated, power, sum(log_determinants) / self.n_bins
+        return updated, power, sum(log_determinants)

@@ -19,6 +19,9 @@ from .updates import UpdateRule
 #: With spare microphones, this many principal components beyond the sources are separated, and
 #: at least `MIN_OUTPUTS` in all. The weaker ones are background, and more of them only overfit.
 N_SPARE, MIN_OUTPUTS = 2, 4
+#: Bins this far below the mean energy, as above a low-pass filter, hold only leakage. They are
+#: separated like the others, but count for less the fainter they are.
+FAINT = 1e-4
 
 
 def separate(
@@ -41,11 +44,12 @@ def separate(
     bins = np.flatnonzero(axes.live.any(1))  # empty bins take no part, and stay empty
     whitener, dewhitener = axes.whitener[bins], axes.dewhitener[bins]
     signals = whiten_bins(X, bins, axes.whitener, single)
-    mixture = WhiteMixture(signals, SubBand().band_width if align else model.band_width)
+    energies = (abs(dewhitener) ** 2).sum((1, 2))
+    importance = np.clip(energies / (FAINT * energies.mean()), 1e-6, 1)
+    mixture = WhiteMixture(signals, SubBand().band_width if align else model.band_width, importance)
     signals = mixture.signals
     aligned = partial(align_bins, signals=signals, dewhitener=dewhitener, bins=bins)
 
-    energies = (abs(dewhitener) ** 2).sum((1, 2))
     if align:
         demixing = aligned_start(mixture, energies, aligned)
     elif model.band_width is not None:  # on their own, its bands would each pick another order
@@ -53,7 +57,7 @@ def separate(
     else:
         demixing = identity(whitener.shape[1], len(bins), signals)
     if model.band_width not in (None, mixture.band_width):
-        mixture = WhiteMixture(signals, model.band_width)
+        mixture = WhiteMixture(signals, model.band_width, importance)
     last, converged = minimize(
         mixture,
         demixing,

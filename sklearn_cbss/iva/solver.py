@@ -70,5 +70,8 @@ def _extrapolated(weights: Array, previous: Array, momentum: float) -> Array:
     if not momentum:
         return weights
     xp = namespace(weights)
-    leap = xp.clip(momentum * xp.log(weights / previous), -MAX_LOG_LEAP, MAX_LOG_LEAP)
-    return weights * xp.exp(leap)
+    leap = xp.log(weights / previous)
+    # The scale of the outputs costs most models nothing, so momentum would run away with it.
+    leap -= leap.mean(-1)[..., None]
+    leap *= momentum
+    return weights * xp.exp(xp.clip(leap, -MAX_LOG_LEAP, MAX_LOG_LEAP))

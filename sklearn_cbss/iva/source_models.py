@@ -50,7 +50,7 @@ class SourceModel(BaseEstimator, ABC):
         power : array of shape (n_bands, n_sources, n_frames)
             The mean of ``|y|²`` over the bins of each band.
         shares : array of shape (n_bands,)
-            The fraction of all bins that lies in each band.
+            Each band's weight in a mean over bins; they add up to one.
 
         Returns
         -------
@@ -165,7 +165,7 @@ class NMF(SourceModel):
         xp = namespace(power)
         n_bins, n_sources, n_frames = power.shape
         if not hasattr(self, "spectra_"):
-            self._start(power)
+            self._start(power, shares)
         spectra, activations = contiguous(self.spectra_), contiguous(self.activations_)
         weights = empty((n_sources, n_bins, n_frames), power)
 
@@ -176,7 +176,8 @@ class NMF(SourceModel):
             xp.divide(1, T @ H, out=precision)
             T *= xp.sqrt(((observed * precision * precision) @ H.T) / (precision @ H.T))
             xp.divide(1, T @ H, out=precision)
-            H *= xp.sqrt((T.T @ (observed * precision * precision)) / (T.T @ precision))
+            counted = T.T * shares
+            H *= xp.sqrt((counted @ (observed * precision * precision)) / (counted @ precision))
             xp.divide(1, T @ H, out=precision)
             observed *= precision
             observed -= xp.log(precision)
@@ -187,7 +188,7 @@ class NMF(SourceModel):
         self.spectra_, self.activations_ = spectra, activations
         return cost, permuted(weights, (1, 0, 2))
 
-    def _start(self, power: Array) -> None:
+    def _start(self, power: Array, shares: Array) -> None:
         """Begin near the `Gauss` model: flat spectra that follow the power of each frame."""
         check_integer(self.n_basis, "n_basis", 1, 1024)
         n_bins, n_sources, n_frames = power.shape
@@ -195,7 +196,9 @@ class NMF(SourceModel):
         spectra = random.uniform(0.5, 1.5, (n_sources, n_bins, self.n_basis)) / self.n_basis
         activations = random.uniform(0.5, 1.5, (n_sources, self.n_basis, n_frames))
         self.spectra_ = move_like(spectra, power)
-        self.activations_ = move_like(activations, power) * _floored(power.mean(0))[:, None]
+        self.activations_ = (
+            move_like(activations, power) * _floored(mean_over_bands(power, shares)[0])[:, None]
+        )
 
 
 def _floored(values: Array, floor: float = VARIANCE_FLOOR) -> Array:

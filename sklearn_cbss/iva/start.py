@@ -30,7 +30,7 @@ def envelope_start(mixture: WhiteMixture, energies: Array) -> Array:
     strong = strong[:: 2 if n_bins > N_STRONG_BINS else 1].tolist()
     is_broad = n_bins >= MIN_GAUSS_BINS
     first, _ = minimize(
-        WhiteMixture(mixture.signals[strong], None),
+        WhiteMixture(mixture.signals[strong], None, mixture.importance[strong]),
         identity(n_channels, len(strong), mixture.signals),
         _quickest_rule(n_channels),
         Gauss() if is_broad else Laplace(),

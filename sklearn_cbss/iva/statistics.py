@@ -27,7 +27,7 @@ class BinBlock:
 
     def __init__(self, signals: Array, counted: Array, band_width: int, budget: float) -> None:
         self.signals = signals  # (n_bins, n_channels, n_frames)
-        self.counted = counted  # (n_bins,): 1, or 0 for bins that only pad the last band
+        self.counted = counted  # (n_bins,): each bin's weight in the mean of its band
         self.band_width = band_width
         n_bins, n_channels, n_frames = signals.shape
         self.n_bands = n_bins // band_width
@@ -82,7 +82,7 @@ class BinBlock:
         """Fill `power`, ``(n_bands, n_sources, n_frames)``, with each band's mean ``|y|²``."""
         xp, n_sources = namespace(demixing), len(demixing)
         counted = self.counted.reshape(self.n_bands, -1)
-        demixing = demixing * (counted / xp.sqrt(counted.sum(1))[:, None]).reshape(-1)
+        demixing = demixing * xp.sqrt(counted / counted.sum(1)[:, None]).reshape(-1)
 
         def fill(bands: slice) -> None:
             W, shape = demixing[..., self._bins(bands)], power[bands].shape

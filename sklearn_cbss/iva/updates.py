@@ -264,7 +264,7 @@ def _best_pair(first: Array, second: Array) -> Array:
     # The first source takes the direction in which it is weakest beside the second.
     rows = multiply(xp.where(half_gap >= 0, rotation, rotation[[1, 0]]), whitener)
     w = rows[0].conj()
-    rows[0] *= _inverse_root(xp.maximum(inner(w, apply(first, w)).real, epsilon(first) * trace))
+    rows[0] *= _inverse_root(inner(w, apply(first, w)))
     return rows
 
 

@@ -46,13 +46,15 @@ class Framing:
         """The longest signal that has this many frames."""
         return n_frames * self.hop - self.lead
 
-    def hops(self, X: Array, frames: slice) -> Array:
+    def hops(self, X: Array, frames: slice, offset: Array | None = None) -> Array:
         """The samples under some frames, as ``(n_channels, n_hops, hop)``, zero outside X."""
         n_hops = frames.stop - frames.start + len(self.parts) - 1
         start = frames.start * self.hop - self.lead
         inside = X[max(start, 0) : start + n_hops * self.hop]
         samples = zeros((X.shape[1], n_hops * self.hop), X)
-        samples[:, max(-start, 0) :][:, : len(inside)] = inside.T
+        samples[:, max(-start, 0) :][:, : len(inside)] = (
+            inside if offset is None else inside - offset
+        ).T
         return samples.reshape(-1, n_hops, self.hop)
 
     def spectra(self, hops: Array, chosen: Array | None = None) -> Array:

@@ -23,8 +23,9 @@ from .._arrays import (
 from .._parallel import MIB, map_blocks, split, sum_blocks
 from .._validation import check_integer
 
-#: A direction is empty if its amplitude is within this many rounding errors of zero.
-ROUNDING_MARGIN = 4
+#: A direction is empty if its amplitude, beside that of the channels it is made of, is below
+#: the rounding error to this power: 6e-6 in single precision and 2e-12 in double.
+EMPTY_EXPONENT = 0.75
 #: Below this, an eigenvalue of the correlation matrix has lost half its digits to squaring.
 ILL_CONDITIONED = 1e-8
 #: Data counts as white when its covariance is this close to a multiple of the identity.
@@ -83,8 +84,11 @@ def signal_axes(X: Array) -> tuple[Array, PrincipalAxes]:
         return second - np.outer(first, first.conj())
 
     covariance = covariance_of(None)
-    power = covariance.diagonal().real + abs(mean) ** 2
-    noise = (ROUNDING_MARGIN * _rounding_error(X, probe)) ** 2 * power
+    rounding = _rounding_error(X, probe)
+    noise = (
+        rounding ** (2 * EMPTY_EXPONENT) * abs(covariance.diagonal())
+        + abs(2 * rounding * mean) ** 2
+    )
     return mean, _signed(_checked(_axes(covariance, noise, covariance_of)))
 
 
@@ -127,8 +131,10 @@ def spectral_axes(X: Array) -> PrincipalAxes:
 
     blocks = split(n_bins, 16 * n_frames * n_channels, X)
     covariances = np.concatenate(map_blocks(covariance_of, blocks, X))
+    varying = ~_constant_channels(X)
+    covariances *= varying[:, None] & varying
     # A Fourier transform spreads its rounding errors evenly over the bins.
-    noise = (ROUNDING_MARGIN * epsilon(X)) ** 2 * _diagonals(covariances).mean(0)
+    noise = epsilon(X) ** (2 * EMPTY_EXPONENT) * _diagonals(covariances).mean(0)
 
     def axes_of(bins: slice) -> PrincipalAxes:
         return _axes(covariances[bins], noise, lambda basis: covariance_of(bins, basis))
@@ -136,6 +142,13 @@ def spectral_axes(X: Array) -> PrincipalAxes:
     bin_bytes = max(16 * n_frames * n_channels, 512 * n_channels**2)
     parts = map_blocks(axes_of, split(n_bins, bin_bytes, X, block_bytes=8 * MIB), X)
     return _checked(PrincipalAxes(*map(np.concatenate, zip(*parts))))
+
+
+def _constant_channels(X: Array) -> Array:
+    """A constant gives the same spectrum in every frame but those at the ends, and leaks far."""
+    edge = min(8, (len(X) - 2) // 2)
+    inner = X[edge : len(X) - edge, 0]
+    return to_host(((inner == inner[0]) & (inner != 0)).all(0))
 
 
 def bin_signals(X: Array, bins: Any) -> Array:
@@ -228,9 +241,4 @@ def choose_reference(axes: PrincipalAxes, requested: int | str) -> int:
 
 
 def _live_channels(axes: PrincipalAxes) -> Array:
-    in_use = axes.whitener.any(-2)
-    if in_use.ndim == 1:
-        return in_use
-    # A channel stuck at a constant fills only the bins that the window spreads 0 Hz over.
-    n_bins = in_use.sum(0)
-    return 2 * n_bins > n_bins.max()
+    return axes.whitener.reshape(-1, axes.whitener.shape[-1]).any(0)

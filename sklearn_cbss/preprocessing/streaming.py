@@ -1,6 +1,7 @@
 """Working through a recording that arrives in blocks, in memory that its length does not set."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -28,12 +29,24 @@ def with_context(blocks: Iterable[Array], margin: int, step: int) -> Iterator[tu
         yield pending, slice(start, len(pending))
 
 
+def peek(blocks: Iterable[Array], n_samples: int) -> tuple[Array, Iterator[Array]]:
+    """The first samples of a stream, and the whole stream again."""
+    blocks = iter(blocks)
+    seen = [next(blocks)]
+    while sum(map(len, seen)) < n_samples and (block := next(blocks, None)) is not None:
+        seen.append(block)
+    head = namespace(seen[0]).concat([block[:n_samples] for block in seen])
+    return head[:n_samples], chain(seen, blocks)
+
+
 def margin_of(framing: Framing) -> int:
     """Whole hops, enough to cover every frame that touches a sample."""
     return len(framing.parts) * framing.hop
 
 
-def sample_frames(blocks: Iterable[Array], framing: Framing, limit: int) -> Array:
+def sample_frames(
+    blocks: Iterable[Array], framing: Framing, limit: int, offset: Array | None
+) -> Array:
     """Spectra of at most `limit` frames with sound, evenly spread over the whole recording.
 
     Every frame is kept until there are too many; then every second one, and so on.
@@ -44,7 +57,7 @@ def sample_frames(blocks: Iterable[Array], framing: Framing, limit: int) -> Arra
             shape = (limit, segment.shape[1], framing.n_bins)  # untouched pages cost nothing
             kept = permuted(empty(shape, segment, dtype_like(segment, complex=True)), (0, 2, 1))
         stop = framing.n_frames(own.stop) if own.stop == len(segment) else own.stop // framing.hop
-        hops = framing.hops(segment, slice(own.start // framing.hop, stop))
+        hops = framing.hops(segment, slice(own.start // framing.hop, stop), offset)
         has_sound = to_host((hops != 0).any((0, 2)))
         sounding = np.flatnonzero(np.convolve(has_sound, np.ones(len(framing.parts)), "valid"))
         while n_seen + len(sounding) > limit * stride:
@@ -55,7 +68,9 @@ def sample_frames(blocks: Iterable[Array], framing: Framing, limit: int) -> Arra
         _fill(kept[-(-n_seen // stride) :], framing, hops, chosen)
         n_seen += len(sounding)
     if kept is None or not n_seen:
-        raise ValueError("X holds no signal: every channel is all zeros. Check the recording.")
+        raise ValueError(
+            "X holds no signal: every channel is all zeros or constant. Check the recording."
+        )
     return kept[: -(-n_seen // stride)]
 
 

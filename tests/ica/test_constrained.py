@@ -86,6 +86,15 @@ def test_reference_k_gives_output_k(scene, algorithm, kind):
         assert np.vdot(scene.sources[:, 2], Y[:, 0]).real > 0.9 * len(Y)
 
 
+@pytest.mark.parametrize("gamma", [0.1, 3])
+@pytest.mark.parametrize("fun", ["log", "sqrt", "cube"])
+def test_a_rough_reference_keeps_its_own_source(fun, gamma):
+    scene = make_noncircular_mixture(3000, random_state=0)
+    rough = scene.references + 0.2 * complex_normal(np.random.default_rng(0), 8, 2)
+    ica = ConstrainedNcFastICA(references=rough, fun=fun, gamma=gamma).fit(scene.data)
+    assert abs(ica.components_ @ scene.mixing).argmax(1)[:2].tolist() == [2, 6]
+
+
 def test_rho_is_a_hard_floor():
     scene = make_noncircular_mixture(random_state=1)
     free, held = (
