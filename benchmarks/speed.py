@@ -1,0 +1,74 @@
+"""Time every feature beside its peer: ``python -m benchmarks.speed``."""
+
+import warnings
+from argparse import ArgumentParser
+
+from matplotlib.figure import Figure
+from scipy.stats import gmean
+
+from .harness import describe_machine, save_figure, write_table
+from .races import RACES
+from .scaling import STUDIES
+
+
+def summarise(races):
+    groups = {}
+    for race in races:
+        groups.setdefault((race.what, race.peer), []).append(race.ratio)
+    rows = [
+        [*key, f"{gmean(ratios):.1f}", f"{min(ratios):.1f}", f"{max(ratios):.1f}"]
+        for key, ratios in groups.items()
+    ]
+    write_table("speed", ["What", "Peer", "Times faster", "Worst size", "Best size"], rows)
+    write_table(
+        "speed_by_size",
+        ["What", "Size", "Ours, ms", "Peer, ms", "Ours, MiB", "Peer, MiB"],
+        [
+            [
+                r.what,
+                r.size,
+                *(f"{1e3 * c.seconds:.4g}" for c in r[3:]),
+                *(_memory(c) for c in r[3:]),
+            ]
+            for r in races
+        ],
+    )
+    figure = Figure(figsize=(9, 0.27 * len(groups) + 0.8), layout="constrained")
+    ax = figure.subplots()
+    for index, ratios in enumerate(groups.values()):
+        ax.plot(ratios, [index] * len(ratios), ".", color="silver")
+        ax.plot(gmean(ratios), index, "o", color="C0")
+    ax.set_yticks(range(len(groups)), [f"{what} : {peer}" for what, peer in groups], fontsize=9)
+    ax.set(xscale="log", xlabel="times faster (each size, and their mean)", ylim=(len(groups), -1))
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.grid(axis="x")
+    save_figure(figure, "speed")
+
+
+def _memory(cost):
+    return f"{cost.mebibytes:.1f}".replace("nan", "")
+
+
+def main():
+    parser = ArgumentParser(description=__doc__)
+    names = [part.__name__ for part in RACES + STUDIES]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, help="run some parts")
+    only = parser.parse_args().only
+    warnings.simplefilter("ignore")
+    races = []
+    for race in (race for part in RACES if part.__name__ in only for race in part()):
+        print(
+            f"{race.what} | {race.size} | {1e3 * race.ours.seconds:.3g} ms | {race.ratio:.1f}×",
+            flush=True,
+        )
+        races.append(race)
+    if all(part.__name__ in only for part in RACES):  # the docs get whole runs only
+        summarise(races)
+        describe_machine()
+    for study in STUDIES:
+        if study.__name__ in only:
+            study()
+
+
+if __name__ == "__main__":
+    main()
