@@ -200,6 +200,7 @@ def model_selection():
     def search(estimator, n_jobs):
         grid = {"fun": ["logcosh", "exp", "cube"], "random_state": [0, 1]}
         search = GridSearchCV(estimator, grid, scoring=scorer, cv=3, n_jobs=n_jobs)
+        search.fit(X)  # starts the workers
         return Cost(best_time(lambda: search.fit(X), budget=5))
 
     ours, what = search(NcFastICA(), 2), "Grid search, n_jobs=2"

@@ -1,5 +1,6 @@
 """The few array operations that NumPy, PyTorch and CuPy spell differently."""
 
+from functools import cache
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -7,11 +8,12 @@ import numpy as np
 
 #: A NumPy, PyTorch or CuPy array. They share no base class.
 Array: TypeAlias = Any
+_HOST_TYPES = (np.ndarray, np.generic)
 
 
 def on_host(array: Array) -> bool:
     """Whether NumPy holds the array."""
-    return isinstance(array, np.ndarray | np.generic)
+    return isinstance(array, _HOST_TYPES)
 
 
 def namespace(array: Array) -> Any:
@@ -21,6 +23,8 @@ def namespace(array: Array) -> Any:
 
 def to_host(array: Array) -> Array:
     """The same values as a NumPy array."""
+    if isinstance(array, np.ndarray):
+        return array
     if array_api_compat.is_torch_array(array):
         return array.numpy(force=True)
     if array_api_compat.is_cupy_array(array):
@@ -29,13 +33,18 @@ def to_host(array: Array) -> Array:
 
 
 def is_complex(array: Array) -> bool:
-    xp = namespace(array)
-    return array.dtype in (xp.complex64, xp.complex128)
+    return _traits(array.dtype)[0]
 
 
 def is_single(array: Array) -> bool:
-    xp = namespace(array)
-    return array.dtype in (xp.float32, xp.complex64)
+    return _traits(array.dtype)[1]
+
+
+@cache
+def _traits(dtype: Any) -> tuple[bool, bool]:
+    """Whether a type is complex, and single. All three libraries name their types alike."""
+    name = str(dtype)
+    return "complex" in name, name.endswith(("float32", "complex64"))
 
 
 def epsilon(array: Array) -> float:

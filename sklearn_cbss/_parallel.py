@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MIB = 2**20
+#: Up to about this many multiplications, BLAS skips packing its operands and runs twice as fast.
+SMALL_PRODUCT = 950_000
 #: An accelerator wants few, large operations, where a processor wants to stay in its cache.
 DEVICE_BLOCK_BYTES = 256 * MIB
 #: How many times the budget an accelerator gets: what is sent to one is meant to stay there.
@@ -51,7 +53,7 @@ def split(
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -70,13 +72,16 @@ def own_threads() -> Iterator[None]:
     if not _cores.acquire(blocking=False):
         yield
         return
+    allowed = {library: library.get_num_threads() for library in _blas()}
     try:
-        allowed = [library.num_threads for library in _blas().lib_controllers]
-        _this_thread.n_threads = min(allowed, default=1)
-        with _blas().limit(limits=1):
-            yield
+        _this_thread.n_threads = min(allowed.values(), default=1)
+        for library in allowed:
+            library.set_num_threads(1)
+        yield
     finally:
         _this_thread.n_threads = 1
+        for library, n_threads in allowed.items():
+            library.set_num_threads(n_threads)
         _cores.release()
 
 
@@ -118,9 +123,12 @@ def map_blocks(
 
 
 def sum_blocks(
-    function: Callable[[Item], Sequence[Array]], blocks: Sequence[Item], like: Array
+    function: Callable[[Item], Sequence[Array]],
+    blocks: Sequence[Item],
+    like: Array,
+    n_runs: int = 32,
 ) -> list[Array]:
-    """Add up the arrays that `function` returns, holding few of them at a time."""
+    """Add up the arrays that `function` returns, in runs of blocks that threads share."""
 
     def add_up(run: Sequence[Item]) -> list[Array]:
         totals = list(function(run[0]))
@@ -128,6 +136,8 @@ def sum_blocks(
             totals = [total + part for total, part in zip(totals, function(block))]
         return totals
 
-    size = -(-len(blocks) // 32)
+    if len(blocks) == 1:
+        return list(function(blocks[0]))
+    size = -(-len(blocks) // n_runs)
     runs = [blocks[start : start + size] for start in range(0, len(blocks), size)]
     return [sum(parts[1:], parts[0]) for parts in zip(*map_blocks(add_up, runs, like))]

@@ -28,6 +28,10 @@ from .likelihood import solve_likelihood
 from .references import References
 from .samples import WhiteSamples
 
+#: From here on the fixed point takes its means over complex samples in single precision, whose
+#: error is 1e-5 of theirs as estimates. Real data stays double, to repeat FastICA exactly.
+MANY_SAMPLES = 2000
+
 
 class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components: int | None
@@ -76,7 +80,8 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 solution = solve_likelihood(samples, contrast, start, references, **options)
                 solution = _in_standard_form(solution, axes.dewhitener, references)
             else:
-                samples = WhiteSamples(X, mean, axes.whitener, single=is_single(X))
+                single = is_single(X) or (is_complex(X) and len(X) >= MANY_SAMPLES)
+                samples = WhiteSamples(X, mean, axes.whitener, single=single)
                 contrast = resolve_contrast(self.fun, self.fun_args)
                 options["deflation"] = self.algorithm == "deflation"
                 solution = solve_fixed_point(samples, contrast, start, references, **options)

@@ -92,10 +92,11 @@ class Sqrt(Contrast):
         return namespace(u).sqrt(SMOOTHING + u)
 
     def derivatives(self, u: Array) -> tuple[Array, Array]:
-        half_inverse = 0.5 / (SMOOTHING + u)
-        g = namespace(u).sqrt(0.5 * half_inverse)
-        half_inverse *= -g
-        return g, half_inverse
+        g_prime = 0.25 / (SMOOTHING + u)
+        g = namespace(u).sqrt(g_prime)
+        g_prime *= g
+        g_prime *= -2
+        return g, g_prime
 
 
 class Cube(Contrast):

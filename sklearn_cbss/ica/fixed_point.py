@@ -69,10 +69,12 @@ def newton_step(samples: WhiteSamples, contrast: Contrast, W: Array) -> Array:
 
     def complex_sums(x: Array) -> list[Array]:
         y = (rows @ x).reshape(2, len(W), -1)
-        squares = y * y
-        g, g_prime = contrast.derivatives(squares[0] + squares[1])
-        along = row_products(squares, g_prime)
-        across = row_products(g_prime * y[0], y[1])
+        real, imaginary = y
+        u = real * real
+        u += imaginary * imaginary
+        g, g_prime = contrast.derivatives(u)
+        weighted = y * g_prime
+        along, across = row_products(weighted, y), row_products(weighted[0], imaginary)
         y *= g
         return [y.reshape(len(rows), -1) @ x.T, g.sum(1), along, across]
 

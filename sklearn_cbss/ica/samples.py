@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array, cast, contiguous, dtype_like, is_complex, move_like, namespace, to_host
-from .._parallel import map_blocks, memory_budget, split, sum_blocks
+from .._parallel import SMALL_PRODUCT, map_blocks, memory_budget, split, sum_blocks
 
 #: A block and the few temporaries made from it fit the second-level cache.
 BLOCK_BYTES = 2**19
 #: With fewer samples than this, a block's matrix products no longer run at full speed.
 MIN_BLOCK_SAMPLES = 1024
+#: On less data, handing work to a thread costs more than it saves.
+MIN_THREADED_BYTES = 3 * 2**20
 MIN_SILENCE = 256
 
 
@@ -29,9 +31,12 @@ class WhiteSamples:
         double = contiguous(X[:1], dtype_like(X, single=False))
         self._mean = cast(move_like(mean, double), double.dtype)
         self._whitener = cast(move_like(whitener, double), double.dtype)
-        sample_bytes = self.n_components * (4 if single else 8) * (2 if self.is_complex else 1)
-        block_bytes = max(BLOCK_BYTES, MIN_BLOCK_SAMPLES * sample_bytes)
+        n_rows = self.n_components * (2 if self.is_complex else 1)
+        sample_bytes = n_rows * (4 if single else 8)
+        block_samples = min(BLOCK_BYTES // sample_bytes, SMALL_PRODUCT // n_rows**2)
+        block_bytes = sample_bytes * max(block_samples, MIN_BLOCK_SAMPLES)
         self._rows = split(len(X), sample_bytes, X, block_bytes=block_bytes)
+        self._n_runs = 32 if len(X) * sample_bytes > MIN_THREADED_BYTES else 1
         budget = max(memory_budget(X), self._rows[0].stop * sample_bytes)
         kept = [rows for rows in self._rows if rows.stop * sample_bytes <= budget]
         self._kept = map_blocks(self._whiten, kept, X)
@@ -55,7 +60,7 @@ class WhiteSamples:
             kept = index < len(self._kept)
             return sums_of(self._kept[index] if kept else self._whiten(self._rows[index]))
 
-        totals = sum_blocks(visit, range(len(self._rows)), self._X)
+        totals = sum_blocks(visit, range(len(self._rows)), self._X, self._n_runs)
         return [to_host(total).astype(np.float64) / self.n_samples for total in totals]
 
     @cached_property

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from .._arrays import Array, contiguous, move_like, namespace, squared, to_host, zeros
 from .._linalg import bins_first, right_inverse
-from .._parallel import map_blocks, split
+from .._parallel import map_blocks, split, sum_blocks
 
 MAX_BAND_WIDTH = 8
 #: Nearness is measured in ``log(band + KNEE)``: linear at the bottom and in octaves above.
@@ -59,22 +59,43 @@ def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Ar
 
 
 def _envelopes(demixing: Array, signals: Array, width: int) -> Array:
-    """Outputs' centred shares of a bin's power: ``(n_bands, width * n_sources, n_frames)``."""
+    """What sets each output's course in time apart: ``(n_bands, width * n_sources, n_frames)``.
+
+    It is the output's share of the bin's power plus its amplitude, each less what merely follows
+    the loudness of the mixture. In heavy noise that would put all speech in one output and all
+    noise in the other.
+    """
     xp = namespace(signals)
     n_bins, n_sources, n_frames = signals.shape
     n_bands = -(-n_bins // width)
     envelopes = zeros((n_bands * width, n_sources, n_frames), signals.real)
 
-    def fill(bins: slice) -> None:
-        shares = squared(demixing[bins] @ signals[bins])
-        shares *= 1 / (shares.sum(1) + 1e-20)[:, None]
-        shares -= shares.mean(2)[..., None]
-        flat = shares.reshape(len(shares), -1)
-        scale = xp.sqrt(n_sources / (xp.vecdot(flat, flat) + 1e-12))
-        xp.multiply(shares, scale[:, None, None], out=envelopes[bins])
+    def measure(bins: slice) -> list[Array]:
+        power = squared(demixing[bins] @ signals[bins])
+        xp.multiply(power, 1 / power.sum(1).mean(1)[:, None, None], out=envelopes[bins])
+        return [envelopes[bins].reshape(-1, n_frames).sum(0)]
 
-    map_blocks(fill, split(n_bins, 8 * n_sources * n_frames, signals), signals)
+    def fill(bins: slice) -> None:
+        power = envelopes[bins]
+        total = power.sum(1)[:, None] + 1e-20
+        shares = _apart_from(power * (1 / total), total / (total + 0.3))
+        xp.add(shares, _apart_from(xp.sqrt(power), broadband), out=power)
+
+    blocks = split(n_bins, 8 * n_sources * n_frames, signals)
+    broadband = xp.sqrt(sum_blocks(measure, blocks, signals)[0])[None, None]
+    map_blocks(fill, blocks, signals)
     return envelopes.reshape(n_bands, -1, n_frames)
+
+
+def _apart_from(envelopes: Array, common: Array) -> Array:
+    """Centre, take out what `common` explains, and scale each bin to a mean norm of 0.6."""
+    xp = namespace(envelopes)
+    envelopes -= envelopes.mean(2)[..., None]
+    common = _unit(common - common.mean(2)[..., None])
+    envelopes -= (envelopes @ common.mT) * common
+    flat = envelopes.reshape(len(envelopes), -1)
+    envelopes *= 0.6 * xp.sqrt(envelopes.shape[1] / (xp.vecdot(flat, flat) + 1e-12))[:, None, None]
+    return envelopes
 
 
 def _group_envelopes(envelopes: Array, order: Array, group_of_band: Array) -> Array:
@@ -152,4 +173,5 @@ def _smoothed(weights: Array, envelopes: Array) -> Array:
 
 
 def _unit(envelopes: Array) -> Array:
-    return envelopes / np.sqrt(np.vecdot(envelopes, envelopes) + 1e-20)[..., None]
+    xp = namespace(envelopes)
+    return envelopes / xp.sqrt(xp.vecdot(envelopes, envelopes) + 1e-20)[..., None]

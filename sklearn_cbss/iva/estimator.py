@@ -58,9 +58,10 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         The channel whose scale and colour the sources get; "auto" is the first live one.
     max_iter : int, default=200
         The most iterations, not counting the start, which chooses its own rule.
-    tol : float, default=1e-3
-        Stop when an iteration lowers the cost by less than this for each source. From an
-        aligned start, further iterations gain nothing audible. With 0, run `max_iter`.
+    tol : float or "auto", default="auto"
+        Stop when an iteration lowers the cost by less than this for each source; with 0, run
+        `max_iter`. From an aligned start "auto" is ``0.2 (n_components - 1) / n_frames`` but
+        at least 1e-3, since smaller gains only fit chance. Otherwise it is 5e-5.
     precision : {"single", "double"}, default="single"
         Of the iteration, which follows whitening in double precision. Single is twice as fast
         and separates as well. Outputs have the precision of X either way.
@@ -110,7 +111,7 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         align: bool = True,
         reference_channel: int | str = "auto",
         max_iter: int = 200,
-        tol: float = 1e-3,
+        tol: float | str = "auto",
         precision: str = "single",
         verbose: bool = False,
         callback: Callback | None = None,
@@ -155,11 +156,12 @@ class AuxIVA(TransformerMixin, BaseEstimator):
                 "nothing to separate by. Record with two or more microphones."
             )
         reference = choose_reference(axes, self.reference_channel)
+        n_sources = count_components(axes, self.n_components)
         with monitor(self) as (report, losses):
             components, mixing, converged = separate(
                 X,
                 axes,
-                count_components(axes, self.n_components),
+                n_sources,
                 reference,
                 rule,
                 model,
@@ -167,13 +169,13 @@ class AuxIVA(TransformerMixin, BaseEstimator):
                 single=self.precision == "single",
                 accelerate=self.accelerate,
                 max_iter=self.max_iter,
-                tol=self.tol,
+                tol=self._tolerance(n_sources, len(X)),
                 report=report,
             )
         self.components_, self.mixing_ = move_like(components, X), move_like(mixing, X)
         self.reference_channel_, self.converged_ = reference, converged
         self.loss_curve_, self.n_iter_ = np.array(losses), len(losses)
-        if self.tol > 0 and not converged:
+        if self.tol != 0 and not converged:
             warn_unconverged(self)
         return self
 
@@ -186,8 +188,14 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         check_option(self.align, "align", [True, False])
         check_option(self.precision, "precision", ["single", "double"])
         check_integer(self.max_iter, "max_iter", 1)
-        check_number(self.tol, "tol", 0)
+        if self.tol != "auto":
+            check_number(self.tol, 'tol, if not "auto",', 0)
         return rule, model
+
+    def _tolerance(self, n_sources: int, n_frames: int) -> float:
+        if self.tol != "auto":
+            return float(self.tol)
+        return max(1e-3, 0.2 * (n_sources - 1) / n_frames) if self.align else 5e-5
 
     def transform(self, X: Any) -> Array:
         """Apply the separating filters.

@@ -13,7 +13,7 @@ from .._arrays import (
     to_host,
 )
 from .._linalg import log_determinant
-from .._parallel import MIB, map_blocks, memory_budget, split
+from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split
 from ..preprocessing.principal_axes import bin_signals
 from .statistics import MANY_CHANNELS, BinBlock, Statistics
 from .updates import UpdateRule
@@ -21,8 +21,6 @@ from .updates import UpdateRule
 #: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
 #: over which threads would only contend for the interpreter.
 BLOCK_BYTES = 6 * MIB
-#: Up to about this many multiplications, BLAS skips packing its operands and runs twice as fast.
-SMALL_PRODUCT = 800_000
 
 
 def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
