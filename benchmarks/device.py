@@ -36,9 +36,7 @@ def main():
             host = best_time(partial(run, estimator, X))
         with config_context(array_api_dispatch=True):
             device = best_time(partial(run, estimator, torch.asarray(X, device=options.device)))
-        print(
-            f"{X.shape}: two cores {host:.2f} s, {options.device} {device:.2f} s, {host / device:.1f}×"
-        )
+        print(f"{X.shape}: 2 cores {host:.2f} s, device {device:.2f} s, {host / device:.1f}×")
 
 
 if __name__ == "__main__":

@@ -26,11 +26,11 @@ def channels():
     for rule in ["ip", "iss"]:
         times = []
         for count in counts:
-            X = rng.standard_normal((200, 128, 2 * count)).view(complex)
+            X = rng.standard_normal((800, 32, 2 * count)).view(complex)
             times.append(1e3 * cost_per_iteration(partial(textbook, X, update=rule), 8).seconds)
         slope = np.polyfit(np.log(counts[2:]), np.log(times[2:]), 1)[0]
         ax.loglog(counts, times, "o-", label=f"{rule.upper()}: slope {slope:.1f} from 16 on")
-    ax.set(xlabel="channels", ylabel="ms per iteration (200 frames, 128 bins)")
+    ax.set(xlabel="channels", ylabel="ms per iteration (800 frames, 32 bins)")
     ax.set_xticks(counts, counts)
     ax.set_xticks([], minor=True)
     ax.legend()

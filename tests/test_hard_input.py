@@ -86,7 +86,7 @@ def test_average_referenced_eeg(make, referenced_in, given_in):
 def test_channels_in_different_units(name, dtype):
     scene = scene_for(name)
     X = (scene.data * [1e-13, 1e-5, 1e-13]).astype(dtype)
-    # Other units give other principal axes, from which deflation finds the sources in another order.
+    # Other units give other principal axes, from which deflation takes another order.
     slack = 10 if name == "deflation" else 1
     assert quality(name, X, scene.sources) > quality(name, scene.data, scene.sources) - slack
 
@@ -114,7 +114,8 @@ def test_low_passed_and_upsampled_audio(name):
     taps = firwin(301, 0.5, window=("kaiser", 14))
     X, sources = (lfilter(taps, 1, signals, axis=0) for signals in (scene.data, scene.sources))
     clean = quality(name, scene.data, scene.sources)
-    assert quality(name, X.astype("f"), sources) > clean - 1.5
+    no_empty_band = SEPARATORS[name]().set_params(stft__n_fft=512).fit_transform(X[::2])
+    assert quality(name, X.astype("f"), sources) > si_sdr(sources[::2], no_empty_band) - 1
     X, sources = (
         resample_poly(s, 3, 1, window=("kaiser", 14)) for s in (scene.data, scene.sources)
     )

@@ -7,7 +7,6 @@ from .._arrays import (
     cast,
     dtype_like,
     empty,
-    is_single,
     move_like,
     namespace,
     to_host,
