@@ -6,7 +6,9 @@ import platform
 import time
 import tracemalloc
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from threadpoolctl import threadpool_info
@@ -59,10 +61,19 @@ def cost(function):
     return Cost(best_time(function), peak_memory(function))
 
 
-def cost_per_iteration(run, n_iter):
-    """The difference between a long and a short run, which leaves out the set-up."""
+def cost_by_difference(run, n_iter):
+    """The difference between a long and a short run, for a peer with no such callback."""
     short, long = best_time(lambda: run(1), 0.3), best_time(lambda: run(1 + n_iter), 0.3)
     return Cost((long - short) / n_iter, peak_memory(lambda: run(1)))
+
+
+def cost_between_callbacks(run, n_iter):
+    """The median time from one iteration's callback to the next."""
+    stamps = []
+    time.sleep(0.15)
+    run(1 + n_iter, callback=lambda *_: stamps.append(time.perf_counter()))
+    seconds = median(later - earlier for earlier, later in pairwise(stamps[-1 - n_iter :]))
+    return Cost(seconds, peak_memory(lambda: run(1)))
 
 
 def write_table(name, header, rows):

@@ -14,10 +14,11 @@ def framing(n_fft=4096, window="hamming"):
     return ShortTimeFFT(get_window(window, n_fft), n_fft // 4, fs=1)
 
 
-def ssspy_iva(spectra, n_iter, rule, model="Laplace"):
+def ssspy_iva(spectra, n_iter, rule, model="Laplace", callback=None):
     from ssspy.bss import iva
 
-    separator = getattr(iva, f"Aux{model}IVA")(spatial_algorithm=rule.upper(), record_loss=False)
+    make = getattr(iva, f"Aux{model}IVA")
+    separator = make(spatial_algorithm=rule.upper(), record_loss=False, callbacks=callback)
     return separator(np.ascontiguousarray(spectra.T), n_iter=n_iter).T
 
 

@@ -18,9 +18,9 @@ from sklearn_cbss.datasets import make_convolutive_mixture, make_noncircular_mix
 from sklearn_cbss.metrics import make_amari_scorer
 
 from . import peers, plain_ica
-from .harness import Cost, Race, best_time, cost, cost_per_iteration
+from .harness import Cost, Race, best_time, cost, cost_between_callbacks, cost_by_difference
 
-RULE_SIZES = [*product([4, 14], [2, 3, 4, 6]), (1, 3), (45, 2)]
+RULE_SIZES = [*product([4, 14], [2, 3, 4, 6]), (1, 3), (45, 2), (60, 4), (150, 3), (600, 2)]
 MODEL_SIZES = [(4, 2), (4, 6), (14, 3), (14, 4)]
 
 
@@ -77,8 +77,11 @@ def iterations():
     for what, peer, options, run_peer, sizes in contests:
         for seconds, n_channels in sizes:
             X = spectra(seconds, n_channels)
-            ours = cost_per_iteration(partial(textbook, X, **options), 30)
-            theirs = cost_per_iteration(partial(run_peer, X), 6 if pra in peer else 2)
+            ours = cost_between_callbacks(partial(textbook, X, **options), 30)
+            if pra in peer:
+                theirs = cost_by_difference(partial(run_peer, X), 10 if seconds < 60 else 4)
+            else:
+                theirs = cost_between_callbacks(partial(run_peer, X), 3)
             yield Race(f"{what}, per iteration", peer, f"{seconds} s × {n_channels}", ours, theirs)
 
 

@@ -15,7 +15,7 @@ from sklearn_cbss._parallel import map_blocks
 from sklearn_cbss.datasets import make_convolutive_mixture
 from sklearn_cbss.metrics import si_sdr
 
-from .harness import best_time, cost, cost_per_iteration, save_figure, timed, write_table
+from .harness import best_time, cost, cost_between_callbacks, save_figure, timed, write_table
 from .races import audio, signals, spectra, textbook
 
 
@@ -27,7 +27,7 @@ def channels():
         times = []
         for count in counts:
             X = rng.standard_normal((800, 32, 2 * count)).view(complex)
-            times.append(1e3 * cost_per_iteration(partial(textbook, X, update=rule), 8).seconds)
+            times.append(1e3 * cost_between_callbacks(partial(textbook, X, update=rule), 8).seconds)
         slope = np.polyfit(np.log(counts[2:]), np.log(times[2:]), 1)[0]
         ax.loglog(counts, times, "o-", label=f"{rule.upper()}: slope {slope:.1f} from 16 on")
     ax.set(xlabel="channels", ylabel="ms per iteration (800 frames, 32 bins)")
@@ -69,7 +69,7 @@ def bandwidth():
         X = spectra(seconds, n_channels)
         products = np.ones((16, X.size * n_channels // 16), np.float32)
         read = 2 * best_time(partial(map_blocks, np.max, products, products))
-        ours = cost_per_iteration(partial(textbook, X, update="ip"), 30).seconds
+        ours = cost_between_callbacks(partial(textbook, X, update="ip"), 30).seconds
         size, megabytes = f"{seconds} s × {n_channels}", 2 * products.nbytes / 1e6
         rows.append(
             [

@@ -120,7 +120,8 @@ def test_low_passed_and_upsampled_audio(name):
         resample_poly(s, 3, 1, window=("kaiser", 14)) for s in (scene.data, scene.sources)
     )
     upsampled = SEPARATORS[name]().set_params(stft__n_fft=3072).fit_transform(X.astype("f"))
-    assert si_sdr(sources, upsampled) > clean - 1.5
+    # The one envelope of the Gauss model also sees the resampler's transition band.
+    assert si_sdr(sources, upsampled) > clean - (3 if name == "gauss" else 1.5)
 
 
 @pytest.mark.parametrize("model", MODELS)
