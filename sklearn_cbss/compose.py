@@ -118,9 +118,8 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         X = check_input(self, X, ndim=[2], reset=True)
         check_size(X, min_channels=2, max_channels=MAX_SPECTRAL_CHANNELS)
         block_bytes = min(16 * MIB, memory_budget(X) // 4)
-        return self._fit(
-            X[rows] for rows in split(len(X), 8 * X.shape[1], X, block_bytes=block_bytes)
-        )
+        blocks = split(len(X), 8 * X.shape[1], X, block_bytes=block_bytes)
+        return self._fit((X[rows] for rows in blocks), len(X))
 
     def fit_blocks(self, blocks: Iterable[Any]) -> Self:
         """Fit on a recording that is read piece by piece, with the same result as `fit`.
@@ -141,7 +140,7 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self._fit(chain([first], self._checked(blocks)))
 
     @own_threads()
-    def _fit(self, blocks: Iterable[Array]) -> Self:
+    def _fit(self, blocks: Iterable[Array], n_samples: int | None = None) -> Self:
         check_integer(self.max_frames, "max_frames", 16)
         if not isinstance(self.stft, STFT | None):
             raise ValueError(f"stft must be an STFT or None, got {self.stft!r}.")
@@ -150,6 +149,7 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         stft = (STFT() if self.stft is None else clone(self.stft)).fit(first)
         frame_bytes = (8 if is_single(first) else 16) * stft.framing_.n_bins * first.shape[1]
         limit = min(self.max_frames, max(MIN_FRAME_LIMIT, memory_budget(first) // frame_bytes))
+        limit = limit if n_samples is None else min(limit, stft.framing_.n_frames(n_samples))
         spectra = sample_frames(blocks, stft.framing_, limit, _unless_zero(offset, first))
         separator = (AuxIVA() if self.separator is None else clone(self.separator)).fit(spectra)
         self.stft_, self.separator_, self.mean_ = stft, separator, move_like(offset, first)

@@ -197,7 +197,12 @@ def test_swapped_axes_of_spectra(estimator, axes):
 
 @pytest.mark.parametrize(
     ("estimator", "shape"),
-    [(NcFastICA(), (5000, 4097)), (separator(), (5000, 129)), (AuxIVA(), (200, 3, 129))],
+    [
+        (NcFastICA(), (5000, 4097)),
+        (separator(), (5000, 129)),
+        (AuxIVA(), (200, 3, 129)),
+        (STFT(2**20), (99, 9)),
+    ],
     ids=repr,
 )
 def test_too_many_channels(estimator, shape):

@@ -68,28 +68,25 @@ def signal_axes(X: Array) -> tuple[Array, PrincipalAxes]:
     probe = to_host(X[:: -(-n_samples // 256)])
     probe = probe.astype(np.result_type(probe, np.float64))
     origin = probe[0] + (probe - probe[0]).mean(0)
-    mean = origin.copy()
 
-    def covariance_of(basis: Array | None) -> Array:
-        def moments(rows: slice) -> tuple[Array, Array]:
+    def moments_of(basis: Array | None) -> tuple[Array, Array]:
+        def sums(rows: slice) -> tuple[Array, Array]:
             block = contiguous(X[rows].T, double)
             block -= move_like(origin[:, None], block)
             if basis is not None:
                 block = move_like(basis, block) @ block
             return block.sum(1), block @ block.conj().T
 
-        first, second = (to_host(total) / n_samples for total in sum_blocks(moments, blocks, X))
-        if basis is None:
-            mean[:] = origin + first
-        return second - np.outer(first, first.conj())
+        first, second = (to_host(total) / n_samples for total in sum_blocks(sums, blocks, X))
+        return first, second - np.outer(first, first.conj())
 
-    covariance = covariance_of(None)
-    rounding = _rounding_error(X, probe)
+    shift, covariance = moments_of(None)
+    mean, rounding = origin + shift, _rounding_error(X, probe)
     noise = (
         rounding ** (2 * EMPTY_EXPONENT) * abs(covariance.diagonal())
         + abs(2 * rounding * mean) ** 2
     )
-    return mean, _signed(_checked(_axes(covariance, noise, covariance_of)))
+    return mean, _signed(_checked(_axes(covariance, noise, lambda basis: moments_of(basis)[1])))
 
 
 def _signed(axes: PrincipalAxes) -> PrincipalAxes:

@@ -21,6 +21,7 @@ from .framing import Framing
 
 #: Spectra are ``n_fft / hop_length`` times the size of the signal.
 MAX_OVERLAP = 256
+MAX_FRAME_VALUES = 2**23
 
 
 class STFT(TransformerMixin, BaseEstimator):
@@ -88,6 +89,11 @@ class STFT(TransformerMixin, BaseEstimator):
         check_integer(hop, "hop_length", -(-self.n_fft // MAX_OVERLAP), self.n_fft)
         X = check_input(self, X, ndim=[2], reset=True)
         check_size(X)
+        if self.n_fft * X.shape[1] > MAX_FRAME_VALUES:
+            raise ValueError(
+                f"n_fft={self.n_fft} times {X.shape[1]} channels is above the limit of "
+                f"{MAX_FRAME_VALUES} values in a frame. Use a smaller n_fft or fewer channels."
+            )
         self.framing_ = Framing(self._window_samples(), hop, onesided=not is_complex(X))
         return self
 
