@@ -63,6 +63,7 @@ def cost(function):
 
 def cost_by_difference(run, n_iter):
     """The difference between a long and a short run, for a peer with no such callback."""
+    run(1)  # memory that a process touches for the first time is slow, which could flip the sign
     short, long = best_time(lambda: run(1), 0.3), best_time(lambda: run(1 + n_iter), 0.3)
     return Cost((long - short) / n_iter, peak_memory(lambda: run(1)))
 

@@ -92,8 +92,16 @@ def main():
         "Which",
     ]
     write_table("quality", header, quality)
-    rows = [[cell, *(f"{t:.3f}" for t in times), f"{ratio:.0f}"] for cell, *times, ratio in races]
-    rows.append(["geometric mean", "", "", "", f"{gmean([race[-1] for race in races]):.0f}"])
+    rows = [
+        [
+            cell,
+            *(f"{t:.3f}".replace("inf", "never") for t in times),
+            f"{ratio:.0f}" if ratio else "",
+        ]
+        for cell, *times, ratio in races
+    ]
+    mean = gmean([race[-1] for race in races if race[-1]])
+    rows.append(["geometric mean, where reached", "", "", "", f"{mean:.0f}"])
     header = ["Scene", "Best peer, s", "Our default, s", "To match the peer, s", "Times faster"]
     write_table("time_to_quality", header, rows)
 

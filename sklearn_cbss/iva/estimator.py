@@ -78,7 +78,7 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         Takes sources back to channels.
     reference_channel_ : int
         The reference channel used.
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray of shape (n_iter,)
         The cost after each iteration.
     n_iter_ : int
         Iterations run.

@@ -13,7 +13,7 @@ from .mixture import WhiteMixture
 
 #: A spare output is a source of its own if this much of its energy comes in cells where it is
 #: `DOMINANCE` times more active than the sources are.
-OWN_ENERGY, DOMINANCE = 0.25, 4.0
+OWN_ENERGY, DOMINANCE = 0.33, 4.0
 #: Steady noise is estimated as this multiple of the power in the quietest tenth of the frames.
 NOISE_FACTOR = 1.5
 

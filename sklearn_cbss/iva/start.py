@@ -32,24 +32,24 @@ def envelope_start(mixture: WhiteMixture, energies: Array) -> Array:
     first, _ = minimize(
         WhiteMixture(mixture.signals[strong], None, mixture.importance[strong]),
         identity(n_channels, len(strong), mixture.signals),
-        _quickest_rule(n_channels),
+        _starting_rule(n_channels),
         Gauss() if is_broad else Laplace(),
         max_iter=N_ENVELOPE_ITERATIONS * (1 if is_broad else 4),
     )
-    rule = _quickest_rule(n_channels, n_sweeps=min(2, n_channels - 1))
+    rule = _starting_rule(n_channels, n_sweeps=min(2, n_channels - 1))
     return mixture.sweep(identity(n_channels, n_bins, mixture.signals), rule, first.weights)[0]
 
 
 def aligned_start(mixture: WhiteMixture, energies: Array, align: Callable[[Array], Array]) -> Array:
     """Align, sharpen the envelopes with a few sub-band iterations, and align again."""
     demixing = align(envelope_start(mixture, energies))
-    rule = _quickest_rule(len(demixing))
+    rule = _starting_rule(len(demixing))
     return align(
         minimize(mixture, demixing, rule, SubBand(), max_iter=N_BAND_ITERATIONS)[0].demixing
     )
 
 
-def _quickest_rule(n_channels: int, n_sweeps: int = 1) -> UpdateRule:
-    """The rule that gets furthest in a given time, so that every rule starts from a good place."""
+def _starting_rule(n_channels: int, n_sweeps: int = 1) -> UpdateRule:
+    """The rule that gets furthest in a few sweeps, unless many channels make it too slow."""
     rule = IP2 if n_channels == 2 else IPA if n_channels <= MAX_IPA_CHANNELS else ISS2
     return rule(n_sweeps)

@@ -13,7 +13,7 @@ from .._linalg import apply, bins_first, multiply
 from .._parallel import MIB, map_blocks, split
 
 #: From this many channels on, steering the signals is cheaper than forming every covariance.
-MANY_CHANNELS = 12
+MANY_CHANNELS = 20
 #: White noise added to every frame, in rounding errors, so that covariances stay definite.
 LOADING = 4
 PART_BYTES = 6 * MIB
