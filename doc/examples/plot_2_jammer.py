@@ -1,0 +1,34 @@
+"""
+A radio signal beside a jammer
+==============================
+
+A QPSK signal arrives ten degrees from a jammer that is 20 dB stronger. Its direction is known only
+to within two degrees, and a beamformer that trusts it cancels the signal itself.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from sklearn_cbss import ConstrainedNcFastICA, beamform
+from sklearn_cbss.datasets import make_array_signals, steering_vectors
+from sklearn_cbss.plot import BeamPatternDisplay, SourcesDisplay
+
+scene = make_array_signals(
+    2000,
+    modulations=["qpsk", "noise", "bpsk"],
+    angles=[10, 20, -35],
+    powers=[1, 100, 1],
+    noise_variance=0.01,
+    random_state=0,
+)
+guess = steering_vectors(8, n_sensors=6)
+ica = ConstrainedNcFastICA(3, references=guess, fun="adaptive").fit(scene.data)
+
+signals = [scene.data[:, 0], beamform(scene.data, guess), ica.transform(scene.data)[:, 0]]
+names = ["antenna 0", "beamformer", "constrained ICA"]
+SourcesDisplay(np.column_stack(signals), names=names).plot(kind="constellation")
+
+# %%
+# Output 0 has found the two other sources, and puts a null on each.
+BeamPatternDisplay.from_estimator(ica)
+plt.show()
