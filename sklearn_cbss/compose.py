@@ -24,6 +24,7 @@ from ._validation import (
 )
 from .iva import AuxIVA
 from .preprocessing import STFT
+from .preprocessing.balancing import balanced
 from .preprocessing.streaming import margin_of, peek, sample_frames, with_context
 
 #: However small ``working_memory`` is, a fit may use this many frames.
@@ -37,7 +38,9 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     """Separate a multi-microphone recording, from waveforms to waveforms.
 
     It runs an STFT, a separator and the inverse STFT. Outputs have the length of the input and
-    no delay. Recordings of any length are handled in blocks, and may be memory-mapped.
+    no delay. Recordings of any length are handled in blocks, and may be memory-mapped. In a long
+    one, periods with sound from a new direction weigh more, so that a talker who speaks only
+    briefly is separated too.
 
     Parameters
     ----------
@@ -151,6 +154,7 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         limit = min(self.max_frames, max(MIN_FRAME_LIMIT, memory_budget(first) // frame_bytes))
         limit = limit if n_samples is None else min(limit, stft.framing_.n_frames(n_samples))
         spectra = sample_frames(blocks, stft.framing_, limit, _unless_zero(offset, first))
+        spectra = balanced(spectra)
         separator = (AuxIVA() if self.separator is None else clone(self.separator)).fit(spectra)
         self.stft_, self.separator_, self.mean_ = stft, separator, move_like(offset, first)
         self._n_features_out = separator.transform(spectra[:1]).shape[2]

@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import oaconvolve
 from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 
@@ -73,6 +74,22 @@ def test_a_talker_who_speaks_only_at_the_end_survives_the_subset():
         for n in (2048, 10_000)
     )
     assert subset > everything - 0.3
+
+
+def test_a_late_talker_is_not_lost_to_the_echo_of_the_others():
+    dry = room(3, duration=100, rt60=0).sources.copy()
+    late = slice(len(dry) * 9 // 10, None)
+    dry[: late.start, 2] = 0
+    scene = make_convolutive_mixture(sources=dry, sample_rate=8000, rt60=0.25, random_state=0)
+    # The generator makes talkers equally loud on average; bring the late one down to the others.
+    scene.data[late] -= (
+        0.7 * oaconvolve(dry[:, 2:], scene.responses[..., 2], axes=0)[: len(dry)][late]
+    )
+    X, sources = scene.data, scene.sources[late]
+    whole, clip = (
+        si_sdr(sources, separator().fit(part).transform(X[late])) for part in (X, X[late])
+    )
+    assert whole > clip - 1.5
 
 
 @pytest.mark.parametrize("kind", ["audio", "ica"])

@@ -155,6 +155,10 @@ class Outputs:
     ----------
     demixing : array of shape (n_sources, n_channels, n_bins)
         The current W.
+
+    Examples
+    --------
+    See :ref:`sphx_glr_gallery_plot_6_own_rule.py`.
     """
 
     def __init__(self, demixing: Array, statistics: Statistics) -> None:
