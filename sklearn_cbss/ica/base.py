@@ -70,19 +70,17 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Unmix the white components, and note how that went."""
         start = self._start(len(axes.whitener), X).astype(complex if is_complex(X) else float)
         start = start_at_references(start, references)
-        options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
-        with monitor(self) as (options["report"], losses):
-            if self.algorithm == "likelihood":
+        contrast = None if self.fun == "adaptive" else resolve_contrast(self.fun, self.fun_args)
+        with monitor(self) as (report, losses):
+            options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "report": report}
+            if contrast is None or self.algorithm == "likelihood":
                 # Its line search compares losses, which takes double precision.
                 samples = WhiteSamples(X, mean, axes.whitener, single=False)
-                adaptive = self.fun == "adaptive"
-                contrast = None if adaptive else resolve_contrast(self.fun, self.fun_args)
                 solution = solve_likelihood(samples, contrast, start, references, **options)
                 solution = _in_standard_form(solution, axes.dewhitener, references)
             else:
                 single = is_single(X) or (is_complex(X) and len(X) >= MANY_SAMPLES)
                 samples = WhiteSamples(X, mean, axes.whitener, single=single)
-                contrast = resolve_contrast(self.fun, self.fun_args)
                 options["deflation"] = self.algorithm == "deflation"
                 solution = solve_fixed_point(samples, contrast, start, references, **options)
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged

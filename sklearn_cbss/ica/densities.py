@@ -23,6 +23,8 @@ class Entropy(NamedTuple):
 
 
 class Density(Protocol):
+    d: float
+
     def sums(self, q: Array, shapes: Array) -> tuple[Array, list[Array]]:
         """``g(q)``, and the sums whose means `entropy` takes."""
 

@@ -31,10 +31,6 @@ class Problem(NamedTuple):
     density: Density
     references: References
 
-    @property
-    def d(self) -> float:
-        return 1.0 if self.samples.is_complex else 0.5
-
 
 def solve_likelihood(
     samples: WhiteSamples,
@@ -93,7 +89,7 @@ class Likelihood:
 
     def __init__(self, problem: Problem, B: Array, k: Array, shapes: Array) -> None:
         self.problem, self.B, self.k, self.shapes = problem, B, k, shapes
-        samples, d = problem.samples, problem.d
+        samples, d = problem.samples, problem.density.d
         self.prior: Prior = reference_prior(B, problem.references, d, samples.n_samples)
         self.loss = self.prior.loss
         if self.loss == np.inf:
@@ -166,7 +162,7 @@ class Likelihood:
         With every output turned so that its long axis is real, the real and the imaginary
         parts of E decouple, and strong noncircularity makes their curvatures very different.
         """
-        d, c, is_complex = self.problem.d, self._c, self.problem.samples.is_complex
+        d, c, is_complex = self.problem.density.d, self._c, self.problem.samples.is_complex
         h = 2 * self._curvature[:, None]
         skew = h * (2 * c * abs(self.k) / (2 * c**2 - 1))[:, None] * abs(self._zeta)
         h = h + self.prior.curvature
