@@ -31,9 +31,9 @@ def trial(seed, simulation, method, fun="sqrt", n_samples=1000, rho=None, noise=
     if method == "gradient baseline":
         W = gradient_descent(scene.data, references, count, CONTRASTS[fun](), rho)
         return amari_index(W @ scene.mixing), np.nan
-    ica = ConstrainedNcFastICA(count, references=references, fun=fun)
+    ica = ConstrainedNcFastICA(count, references=references)
     if method == "paper's rule":
-        ica.set_params(algorithm="parallel", rho=rho, max_iter=max_iter)
+        ica.set_params(algorithm="parallel", fun=fun, rho=rho, max_iter=max_iter)
     elif method == "ncFastICA":
         ica = NcFastICA(count, fun=fun, random_state=seed)
     return amari_index(ica.fit(scene.data).components_ @ scene.mixing), ica.converged_

@@ -190,7 +190,7 @@ def complex_ica():
             ),
             (
                 "Likelihood solver, complex",
-                ConstrainedNcFastICA(),
+                ConstrainedNcFastICA(fun="sqrt"),
                 partial(plain_ica.likelihood, X),
             ),
         ]:

@@ -15,7 +15,8 @@ def steps_of(estimator: Any) -> Iterator[Any]:
     estimator = getattr(estimator, "best_estimator_", estimator)
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
-            yield from steps_of(step)
+            if step not in (None, "passthrough"):
+                yield from steps_of(step)
     else:
         yield estimator
 

@@ -38,11 +38,11 @@ def monitor(estimator: Any) -> Iterator[tuple[Report, list[float]]]:
             bar.close()
 
 
-def warn_unconverged(estimator: Any, advice: str = "") -> None:
+def warn_unconverged(estimator: Any, advice: str = "", stacklevel: int = 4) -> None:
     warnings.warn(
         f"{type(estimator).__name__} did not converge. Consider increasing tolerance or the "
         f"maximum number of iterations (tol={estimator.tol}, max_iter={estimator.max_iter})."
         f"{advice}",
         ConvergenceWarning,
-        stacklevel=4,
+        stacklevel=stacklevel,
     )

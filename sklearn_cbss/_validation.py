@@ -23,7 +23,7 @@ MAX_FEATURES = 4096
 MAX_SPECTRAL_CHANNELS = 128
 MAX_N_FFT = 2**20
 #: Data with more features than samples, beyond this ratio, is taken to be transposed.
-MAX_WIDTH_RATIO = 32
+MAX_WIDTH = 32
 
 
 def as_array(X: Any, *, ndim: Collection[int], name: str = "X", allow_nan: bool = False) -> Array:
@@ -109,20 +109,24 @@ def check_bins(X: Array, matrices: Array) -> None:
 
 
 def check_size(
-    X: Array, *, min_channels: int = 1, max_channels: int = MAX_FEATURES, allow_wide: bool = False
+    X: Array, *, min_channels: int = 1, max_channels: int = MAX_FEATURES, max_width: float = 1
 ) -> None:
-    """Refuse what cannot be fitted, before any memory is spent on it."""
+    """Refuse what cannot be fitted, before any memory is spent on it.
+
+    `max_width` is the most channels for each sample, and `max_channels` limits the smaller side.
+    """
     length, n_channels = X.shape[0], X.shape[-1]
     unit, limit = ("frame", MAX_SPECTRAL_CHANNELS) if X.ndim == 3 else ("sample", max_channels)
     expected = f"Expected {_LAYOUTS[X.ndim]}, got {tuple(X.shape)}: if the axes are swapped, "
-    if length < 2 or length * (MAX_WIDTH_RATIO if allow_wide else 1) < n_channels:
+    if length < 2 or length * max_width < n_channels:
         raise ValueError(
             f"X has {length} {unit}(s) for {n_channels} channels, which is too few. {expected}"
             "transpose them; otherwise use a longer recording or fewer channels."
         )
     if min(length, n_channels) > limit:
         raise ValueError(
-            f"X has {n_channels} channels, above the limit of {limit}. {expected}"
+            f"X has {n_channels} channels and {length} {unit}s, both above the limit of {limit}. "
+            f"{expected}"
             "transpose them; otherwise select fewer channels."
         )
     if n_channels < min_channels:

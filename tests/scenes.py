@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from sklearn_cbss import STFT, AuxIVA, SpectralSeparator
-from sklearn_cbss.datasets import make_convolutive_mixture
+from sklearn_cbss.datasets import make_array_signals, make_convolutive_mixture
 
 TEXTBOOK = {"source_model": "laplace", "accelerate": False, "align": False, "tol": 0}
 RULES = ["ip", "ip2", "iss", "iss2", "ipa"]
@@ -37,6 +37,28 @@ def vector_mixture(n_channels, n_bins=12, n_frames=300, seed=0):
     sources = envelopes * complex_normal(rng, n_frames, n_bins, n_channels)
     mixing = complex_normal(rng, n_bins, n_channels, n_channels)
     return Bunch(data=np.einsum("fij,nfj->nfi", mixing, sources), sources=sources, mixing=mixing)
+
+
+def antennas(seed=0, n_samples=500, wanted="qpsk", decibels=(20, 30, 20), gap=15, n_sensors=8):
+    """A wanted signal at 0 degrees and two jammers, with their powers over that of the noise."""
+    scene = make_array_signals(
+        n_samples,
+        modulations=[wanted, "noise", "bpsk"],
+        angles=[0, gap, -35],
+        powers=(powers := 10 ** (np.array(decibels) / 10)),
+        n_sensors=n_sensors,
+        noise_variance=1,
+        random_state=seed,
+    )
+    return Bunch(**scene, powers=powers)
+
+
+def sinr(scene, row):
+    """In dB, of source 0 in ``data @ row``; and the best that any row can do."""
+    mixing = scene.mixing * np.sqrt(scene.powers)
+    others = mixing[:, 1:] @ mixing[:, 1:].conj().T + np.eye(len(mixing))
+    best = np.vdot(mixing[:, 0], np.linalg.solve(others, mixing[:, 0])).real
+    return 10 * np.log10([abs(row @ mixing[:, 0]) ** 2 / (row @ others @ row.conj()).real, best])
 
 
 def real_mixture(n_samples=2000, n_sources=3, n_features=None, seed=0):

@@ -39,7 +39,9 @@ CASES = [
     *((NcFastICA(fun=fun, random_state=0), REAL.data) for fun in ["logcosh", "exp", "cube"]),
     (NcFastICA(3, algorithm="deflation", random_state=0), ARRAY.data),
     (ConstrainedNcFastICA(3, references=ARRAY.mixing[:, 1]), ARRAY.data),
-    (ConstrainedNcFastICA(fun="adaptive"), REAL.data),
+    (ConstrainedNcFastICA(fun="sqrt"), REAL.data),
+    (ConstrainedNcFastICA("auto"), ARRAY.data),
+    (NcFastICA(3, random_state=0), real_mixture(200, 3, 500).data),
 ]
 
 
@@ -74,7 +76,7 @@ def test_reference_signals_and_scores_on_the_device(place):
         X = place(REAL.data)
         ica = ConstrainedNcFastICA().fit(X, reference_signals=place(REAL.sources[:, 1]))
         assert ica.similarity_[0] > 0.99
-        assert ica.score(X) > 0
+        assert ica.partial_fit(X[:150]).partial_fit(X[150:300]).score(X) > 0
 
 
 def test_without_dispatch_the_result_is_numpy(place):

@@ -80,6 +80,23 @@ def test_average_referenced_eeg(make, referenced_in, given_in):
     assert_allclose(estimator.inverse_transform(Y), X, atol=tolerance)
 
 
+@pytest.mark.parametrize("make", [Whitening, *ICAS.values()])
+@pytest.mark.parametrize("units", [1e-6, np.geomspace(1e-13, 1e-5, 32)], ids=["volts", "mixed"])
+def test_single_precision_is_recognised_after_a_change_of_units(make, units):
+    scene = real_mixture(4000, n_sources=26, n_features=32)
+    X, estimator = scene.data.astype("f").astype("d") * units, make()
+    with pytest.warns(UserWarning, match="rank 26"):
+        estimator.fit(X[:3000])
+    assert abs(estimator.transform(scene.data[3000:] * units).std(0) - 1).max() < 0.2
+
+
+@pytest.mark.parametrize("level", [1e-6, 3e-8, 1e-10])
+def test_double_precision_keeps_a_source_that_single_would_lose(level):
+    scene = real_mixture()
+    X = scene.sources * [1, 1, level] @ scene.mixing.T
+    assert si_sdr(scene.sources, NcFastICA(random_state=0).fit_transform(X)) > 20
+
+
 @every_separator
 @pytest.mark.parametrize("dtype", ["f", "d"])
 @pytest.mark.filterwarnings("error")
@@ -178,7 +195,7 @@ def test_containers_and_types_give_the_same_result(name, convert):
     assert_allclose(SEPARATORS[name]().fit_transform(convert(X)), expected, atol=1e-6)
 
 
-ON_SIGNALS = [NcFastICA(), NcFastICA(2), ConstrainedNcFastICA(), Whitening(), STFT(), separator()]
+ON_SIGNALS = [ConstrainedNcFastICA(), ConstrainedNcFastICA(2), Whitening(), STFT(), separator()]
 
 
 @pytest.mark.parametrize("estimator", ON_SIGNALS, ids=repr)
@@ -213,11 +230,13 @@ def test_too_many_channels(estimator, shape):
 @pytest.mark.parametrize("name", ["parallel", "likelihood", "ipa"])
 def test_nothing_to_separate(name):
     X, estimator = scene_for(name).data, SEPARATORS[name]()
+    # NcFastICA takes every shape that FastICA takes.
+    odd_shapes = [(X[:, :1], "one channel.*Record with"), (X[:2], "too few.*longer recording")]
     for bad, message in [
-        (X[:, :1], "one channel.*Record with"),
+        *([] if name == "parallel" else odd_shapes),
         (X[:, 0], "Expected X of shape"),
         (0 * X, "no signal.*Check the recording"),
-        (X[:2], "too few.*longer recording"),
+        (X[:1], "too few.*longer recording"),
         (np.insert(X, 5, np.nan, axis=0), "NaN or infinity"),
         (np.insert(X, 5, -np.inf, axis=0), "NaN or infinity"),
     ]:

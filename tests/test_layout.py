@@ -16,8 +16,9 @@ LAYERS = [
     ["_inspection"],
     ["compose"],
     ["ica", "iva"],
+    ["spatial"],
     ["preprocessing"],
-    ["_validation", "_filtering", "_entropy", "_progress", "_linalg"],
+    ["_validation", "_filtering", "_entropy", "_progress", "_linalg", "_matching"],
     ["_parallel"],
     ["_arrays"],
 ]

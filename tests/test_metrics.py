@@ -5,9 +5,10 @@ from sklearn.decomposition import PCA, FastICA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sklearn_cbss import STFT, AuxIVA, NcFastICA, Whitening
+from sklearn_cbss import STFT, AuxIVA, ConstrainedNcFastICA, NcFastICA, Whitening
 from sklearn_cbss.metrics import (
     amari_index,
+    component_stability,
     make_amari_scorer,
     match_sources,
     si_sdr,
@@ -86,6 +87,58 @@ def test_waveforms_score_alike_in_every_wrapping():
         assert first > -0.2
     wrapped.components_[256:] = wrapped.components_[256:, ::-1].copy()
     assert make_amari_scorer()(wrapped, scene.data, scene.sources) < -0.4
+
+
+@pytest.mark.parametrize("kind", ["vectors", "signals"])
+@pytest.mark.parametrize("source", [0, 2])
+def test_with_references_the_order_counts(kind, source):
+    scene = real_mixture(n_features=5)
+    X = scene.data + 0.01 * np.random.default_rng(0).standard_normal(scene.data.shape)
+    if kind == "vectors":
+        ica = ConstrainedNcFastICA(references=scene.mixing[:, source] + 0.1)
+        estimator = ica.fit(X)
+    else:
+        estimator = make_pipeline(PCA(4), "passthrough", ica := ConstrainedNcFastICA())
+        estimator.fit(X, constrainedncfastica__reference_signals=scene.sources[:, source])
+    scorers = [make_amari_scorer(scene.mixing), make_amari_scorer(), si_sdr_scorer, si_sir_scorer]
+
+    def scores(*order):
+        ica.components_[:3] = ica.components_[list(order)]
+        return np.array([scorer(estimator, X, scene.sources) for scorer in scorers])
+
+    right = scores(0, 1, 2)
+    assert (right > [-0.05, -0.05, 20, 20]).all()
+    assert_allclose(scores(0, 2, 1), right)
+    assert (scores(1, 0, 2) < [-0.3, -0.3, 15, 15]).all()
+
+
+def test_wanted_sources_must_be_at_their_outputs():
+    assert amari_index(np.eye(3)[[2, 0, 1]], wanted=[2]) == 0
+    assert amari_index([[0, 1e-3], [1, 0], [0, 1]], wanted=[0]) > 0.5
+    assert si_sdr(np.eye(3)[:, :2], np.eye(3)[:, [1, 0]], wanted=[0]) < -100
+    with pytest.raises(ValueError, match="different sources"):
+        amari_index(np.eye(3), wanted=[1, 1])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_stability_tells_sources_from_chance_whatever_the_jobs():
+    rng = np.random.default_rng(0)
+    sources = np.hstack([rng.laplace(size=(3000, 3)), rng.standard_normal((3000, 5))])
+    X = sources @ rng.standard_normal((8, 8))
+    pipeline = make_pipeline(StandardScaler(), NcFastICA(random_state=0)).fit(X)
+    outputs = pipeline.transform(X)
+    serial, parallel = (component_stability(pipeline, X, n_jobs=n, random_state=0) for n in (1, 2))
+    is_source = abs(np.corrcoef(outputs.T, sources.T)[:8, 8:11]).max(1) > 0.9
+    assert serial[is_source].min() > 0.95 > 0.9 > serial[~is_source].max()
+    assert_allclose(parallel, serial)
+    assert_allclose(pipeline.transform(X), outputs)
+
+
+def test_stability_passes_on_reference_signals():
+    X = np.random.default_rng(0).standard_normal((2000, 5)) @ real_mixture(n_sources=5).mixing
+    params = {"reference_signals": X[:, 0]}
+    ica = ConstrainedNcFastICA().fit(X, **params)
+    assert component_stability(ica, X, n_restarts=3, params=params, random_state=0)[0] > 0.99
 
 
 def test_the_scorer_says_what_it_lacks():

@@ -36,6 +36,17 @@ def test_a_search_picks_a_setting_near_the_best(pipeline, metadata, scoring):
     assert indices[search.best_index_] < 1.25 * min(indices) < max(indices)
 
 
+def test_a_search_does_not_reward_the_wanted_source_at_another_output():
+    class Swapped(ConstrainedNcFastICA):
+        def transform(self, X):
+            return np.roll(super().transform(X), 1, axis=1)
+
+    # But for its order, the swapped one separates far better.
+    rivals = [Swapped(references=ROUGH), ConstrainedNcFastICA(references=ROUGH, rho=0.999)]
+    search = GridSearchCV(BARE, {"ica": rivals}, scoring=AMARI, cv=2, error_score="raise")
+    assert search.fit(SCENE.data).best_index_ == 1
+
+
 @pytest.mark.parametrize("scoring", [make_amari_scorer(), None], ids=["amari", "blind"])
 def test_a_search_over_frames_and_rules_rejects_short_frames(scoring):
     scene = room(duration=12, rt60=0.15)

@@ -3,7 +3,7 @@ A radio signal beside a jammer
 ==============================
 
 A QPSK signal arrives ten degrees from a jammer that is 20 dB stronger. Its direction is known only
-to within two degrees, and a beamformer that trusts it cancels the signal itself.
+to within two degrees. A beamformer that allows for that error gets part of the way, and ICA the rest.
 """
 
 import matplotlib.pyplot as plt
@@ -22,7 +22,7 @@ scene = make_array_signals(
     random_state=0,
 )
 guess = steering_vectors(8, n_sensors=6)
-ica = ConstrainedNcFastICA(3, references=guess, fun="adaptive").fit(scene.data)
+ica = ConstrainedNcFastICA("auto", references=guess).fit(scene.data)
 
 signals = [scene.data[:, 0], beamform(scene.data, guess), ica.transform(scene.data)[:, 0]]
 names = ["antenna 0", "beamformer", "constrained ICA"]

@@ -15,7 +15,7 @@ from sklearn_cbss.metrics import make_amari_scorer
 
 scene = make_noncircular_mixture(2000, random_state=0)
 references = scene.references + np.random.default_rng(0).normal(0, 0.05, (8, 2))
-grid = {"fun": ["log", "sqrt", "cube"], "gamma": [0.03, 3], "rho": [0.1, 0.9, 0.99, 0.999]}
+grid = {"fun": ["log", "sqrt", "cube"], "gamma": [0.03, 3], "rho": [0.9, 0.99, 0.999, 0.9999]}
 search = GridSearchCV(
     ConstrainedNcFastICA(references=references),
     grid,

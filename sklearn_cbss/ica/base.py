@@ -18,13 +18,12 @@ from .._validation import (
     check_number,
     check_option,
     check_outputs,
-    check_size,
     check_unweighted,
 )
 from ..preprocessing.principal_axes import PrincipalAxes
-from .contrasts import resolve_contrast
+from .contrasts import Contrast, resolve_contrast
+from .descent import solve_likelihood
 from .fixed_point import Solution, solve_fixed_point, start_at_references
-from .likelihood import solve_likelihood
 from .references import References
 from .samples import WhiteSamples
 
@@ -34,7 +33,7 @@ MANY_SAMPLES = 2000
 
 
 class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    n_components: int | None
+    n_components: int | str | None
     algorithm: str
     fun: Any
     fun_args: Any
@@ -43,54 +42,75 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     w_init: Any
     random_state: Any
 
-    def _check_fit_input(self, X: Any) -> Array:
-        check_integer(self.n_components, "n_components", 1, optional=True)
+    def _check_parameters(self) -> None:
+        if not self._counts_signals:
+            check_integer(self.n_components, 'n_components, if not "auto",', 1, optional=True)
         check_option(self.algorithm, "algorithm", ["parallel", "deflation", "likelihood"])
         check_integer(self.max_iter, "max_iter", 1)
         check_number(self.tol, "tol", 0)
         if self.fun == "adaptive" and self.algorithm != "likelihood":
             raise ValueError('fun="adaptive" needs algorithm="likelihood".')
-        X = check_input(self, X, ndim=[2], reset=True)
-        check_size(X, min_channels=2, allow_wide=self.n_components is not None)
-        return X
+
+    @property
+    def _counts_signals(self) -> bool:
+        return isinstance(self.n_components, str) and self.n_components == "auto"
+
+    @property
+    def _requested(self) -> int | None:
+        return None if isinstance(self.n_components, str) else self.n_components
 
     def _start(self, size: int, X: Array) -> Array:
         if self.w_init is None:
-            return check_random_state(self.random_state).normal(size=(size, size))
-        if np.shape(self.w_init) != (size, size):
+            start = check_random_state(self.random_state).normal(size=(size, size))
+        elif np.shape(self.w_init) != (size, size):
             raise ValueError(f"w_init has invalid shape -- should be {(size, size)}")
-        start = to_host(as_array(self.w_init, ndim=[2], name="w_init"))
+        else:
+            start = to_host(as_array(self.w_init, ndim=[2], name="w_init"))
         if is_complex(start) and not is_complex(X):
             raise ValueError("w_init is complex but X is real. Use a real w_init.")
-        return start
+        return start.astype(complex if is_complex(X) else float)
+
+    def _contrast(self) -> Contrast | None:
+        """None stands for densities that are learnt."""
+        return None if self.fun == "adaptive" else resolve_contrast(self.fun, self.fun_args)
 
     def _solve(
-        self, X: Array, mean: Array, axes: PrincipalAxes, references: References
+        self,
+        X: Array,
+        mean: Array,
+        axes: PrincipalAxes,
+        references: References,
+        warm_start: Array | None = None,
     ) -> Solution:
-        """Unmix the white components, and note how that went."""
-        start = self._start(len(axes.whitener), X).astype(complex if is_complex(X) else float)
-        start = start_at_references(start, references)
-        contrast = None if self.fun == "adaptive" else resolve_contrast(self.fun, self.fun_args)
+        """Unmix the white components."""
+        warm, contrast = warm_start is not None, self._contrast()
+        start = self._start(len(axes.whitener), X) if warm_start is None else warm_start
         with monitor(self) as (report, losses):
             options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "report": report}
             if contrast is None or self.algorithm == "likelihood":
                 # Its line search compares losses, which takes double precision.
                 samples = WhiteSamples(X, mean, axes.whitener, single=False)
-                solution = solve_likelihood(samples, contrast, start, references, **options)
+                solution = solve_likelihood(
+                    samples, contrast, start, references, warm=warm, **options
+                )
                 solution = _in_standard_form(solution, axes.dewhitener, references)
             else:
                 single = is_single(X) or (is_complex(X) and len(X) >= MANY_SAMPLES)
-                samples = WhiteSamples(X, mean, axes.whitener, single=single)
+                whole = contrast._needs_whole_rows and not is_complex(X)
+                samples = WhiteSamples(X, mean, axes.whitener, single=single, whole=whole)
+                if warm:
+                    start = start[references.order_of(start)]
+                else:
+                    start = start_at_references(start, references)
                 options["deflation"] = self.algorithm == "deflation"
                 solution = solve_fixed_point(samples, contrast, start, references, **options)
-        self.n_iter_, self.converged_ = solution.n_iter, solution.converged
-        self.loss_curve_ = np.array(losses)
-        return solution
+        return solution._replace(losses=losses)
 
-    def _store(self, X: Array, unmixing: Array, axes: PrincipalAxes) -> None:
-        self.components_ = move_like(unmixing @ axes.whitener, X)
-        self.mixing_ = move_like(axes.dewhitener @ np.linalg.inv(unmixing), X)
-        self._n_features_out = len(unmixing)
+    def _store(self, X: Array, components: Array, mixing: Array, solution: Solution) -> None:
+        self.n_iter_, self.converged_ = solution.n_iter, solution.converged
+        self.loss_curve_ = np.array(solution.losses)
+        self.components_, self.mixing_ = move_like(components, X), move_like(mixing, X)
+        self.n_components_ = self._n_features_out = len(components)
 
     def transform(self, X: Any, copy: bool = True) -> Array:
         """Recover the sources, ``(X - mean_) @ components_.T``.

@@ -8,8 +8,9 @@ import numpy as np
 from .._arrays import Array, move_like
 from .._parallel import own_threads
 from .._progress import warn_unconverged
-from .._validation import check_option, check_size
+from .._validation import check_input, check_option, check_size
 from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
+from ..spatial.counting import noise_floor
 from .base import BaseICA
 from .references import References
 from .samples import sounding
@@ -23,8 +24,9 @@ class NcFastICA(BaseICA):
 
     Parameters
     ----------
-    n_components : int, optional
-        Number of sources; by default the rank of the data.
+    n_components : int or "auto", optional
+        Number of sources; by default the rank of the data. "auto" keeps those that stand above
+        the noise floor.
     algorithm : {"parallel", "deflation", "likelihood"}, default="parallel"
         The fixed point, on all sources together or on one after another; or the likelihood
         solver, which is slower and more accurate, and orders its outputs by power.
@@ -61,6 +63,8 @@ class NcFastICA(BaseICA):
     whitening_ : array of shape (n_components, n_features)
         Projects on the principal components, with variance ``1 / n_samples``. Only when
         whitening.
+    n_components_ : int
+        Number of outputs.
     n_iter_ : int
         Iterations run; for deflation, the most that any source took.
     converged_ : bool
@@ -83,7 +87,7 @@ class NcFastICA(BaseICA):
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: int | str | None = None,
         *,
         algorithm: str = "parallel",
         whiten: str | bool = "unit-variance",
@@ -124,15 +128,23 @@ class NcFastICA(BaseICA):
         """
         check_option(self.whiten, "whiten", ["unit-variance", "arbitrary-variance", False])
         check_option(self.whiten_solver, "whiten_solver", ["svd", "eigh"])
-        X = self._check_fit_input(X)
+        self._check_parameters()
+        X = check_input(self, X, ndim=[2], reset=True)
+        check_size(X, max_width=np.inf if self.whiten else 1)
         X = X[sounding(X)] if self.whiten else X
         mean, axes = self._whitening(X)
-        unmixing = self._solve(X, mean, axes, References.none(len(axes.whitener))).unmixing
-        # FastICA's whitening gives variance 1 / n_samples.
-        scale = np.sqrt(len(X)) if self.whiten else 1.0
-        axes = axes._replace(whitener=axes.whitener / scale, dewhitener=axes.dewhitener * scale)
-        unmixing = unmixing * scale if self.whiten == "unit-variance" else unmixing
-        self._store(X, unmixing, axes)
+        solution = self._solve(X, mean, axes, References.none(len(axes.whitener)))
+        unmixing = solution.unmixing
+        if self.whiten:
+            # FastICA's whitening gives variance 1 / n_samples.
+            scale = np.sqrt(len(X))
+            axes = PrincipalAxes(axes.whitener / scale, axes.dewhitener * scale, axes.was_white)
+            if self.whiten == "unit-variance":
+                amplitudes = np.linalg.norm(unmixing[:, axes.live], axis=1, keepdims=True)
+                unmixing = unmixing * scale / np.where(amplitudes > 0, amplitudes, 1)
+        self._store(
+            X, unmixing @ axes.whitener, axes.dewhitener @ np.linalg.inv(unmixing), solution
+        )
         self._unmixing = move_like(unmixing, X)
         if self.whiten:
             self.mean_, self.whitening_ = move_like(mean, X), move_like(axes.whitener, X)
@@ -144,25 +156,34 @@ class NcFastICA(BaseICA):
         return self
 
     def _whitening(self, X: Array) -> tuple[Array, PrincipalAxes]:
-        count = self.n_components
+        count = self._requested
         if not self.whiten:
-            if count is not None:
+            if self.n_components is not None:
                 warnings.warn("Ignoring n_components with whiten=False.", stacklevel=4)
-            check_size(X)
             unchanged = np.eye(X.shape[1])
             if self.algorithm == "likelihood":  # it relies on exact whiteness, at any scale
                 return signal_axes(X)
             return np.zeros(X.shape[1]), PrincipalAxes(unchanged, unchanged, np.True_)
         if count is not None and count > min(X.shape):
-            count = min(X.shape)
-            warnings.warn(f"n_components is too large: it will be set to {count}", stacklevel=4)
-        mean, axes = signal_axes(X)
+            warnings.warn(
+                f"n_components is too large: it will be set to {min(X.shape)}", stacklevel=4
+            )
+        count = min(count or X.shape[1], *X.shape)
+        mean, axes = signal_axes(X, count)
+        if self._counts_signals:
+            return mean, axes.leading(noise_floor(X, mean, axes).n_signals or axes.rank)
+        if count == len(X) == axes.rank + 1 and self.algorithm == "parallel":
+            # Centring has used up one dimension, but FastICA still gives an output for it.
+            whitener = np.pad(axes.whitener, [(0, 1), (0, 0)])
+            return mean, PrincipalAxes(
+                whitener, np.pad(axes.dewhitener, [(0, 0), (0, 1)]), np.False_
+            )
         return mean, axes.leading(count_components(axes, count))
 
 
 def fastica(
     X: Any,
-    n_components: int | None = None,
+    n_components: int | str | None = None,
     *,
     algorithm: str = "parallel",
     whiten: str | bool = "unit-variance",

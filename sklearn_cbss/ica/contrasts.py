@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,9 @@ class Contrast(BaseEstimator, ABC):
     ...     def derivatives(self, u):
     ...         return 1 / (1 + u), -1 / (1 + u) ** 2
     """
+
+    #: Whether `_nonlinearity` must see all samples at once.
+    _needs_whole_rows = False
 
     @abstractmethod
     def value(self, u: Array) -> Array:
@@ -160,6 +164,8 @@ class LogCosh(_OddNonlinearity):
 class _FastICAFunction(_OddNonlinearity):
     """A function in scikit-learn's form: ``fun(y, **args)`` gives ψ and its mean slope."""
 
+    _needs_whole_rows = True  # it may use a row's median, say
+
     def __init__(self, function: Callable[..., Any], args: Mapping[str, Any]) -> None:
         self.function = function
         self.args = args
@@ -170,11 +176,23 @@ class _FastICAFunction(_OddNonlinearity):
             raise ValueError("A function as fun must return (g(x), g'(x).mean(axis=-1)).")
         return result[0], result[1].reshape(len(y), -1).mean(1)
 
+    @cached_property
+    def _is_pointwise(self) -> bool:
+        y = np.linspace(0.1, 3, 8)
+        with np.errstate(all="ignore"):
+            together, alone = (self._call(y.reshape(n, -1).copy())[0].ravel() for n in (1, 8))
+        return np.allclose(together, alone)
+
     def _nonlinearity(self, y: Array) -> tuple[Array, Array]:
         psi, slope = self._call(y)
         return psi, slope * y.shape[1]
 
     def _pointwise(self, y: Array) -> tuple[Array, Array]:
+        if not self._is_pointwise:
+            raise ValueError(
+                "fun uses statistics of a whole row, which only the fixed point on real data can "
+                "follow. Use a function of each sample alone, or a Contrast."
+            )
         psi, slope = self._call(1.0 * y.reshape(-1, 1))  # a mean over one sample is that sample
         return psi.reshape(y.shape), slope.reshape(y.shape)
 
@@ -182,7 +200,7 @@ class _FastICAFunction(_OddNonlinearity):
         """The integral of ψ from 0 to √u, by Gauss-Legendre quadrature."""
         modulus = namespace(u).sqrt(u)
         nodes, weights = np.polynomial.legendre.leggauss(24)
-        terms = (w * self._call(modulus * float(x + 1) / 2)[0] for x, w in zip(nodes, weights))
+        terms = (w * self._pointwise(modulus * float(x + 1) / 2)[0] for x, w in zip(nodes, weights))
         return modulus * sum(terms) / 2
 
 

@@ -7,11 +7,16 @@ and then turns their means into each output's term of the likelihood.
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import digamma, expit
+from scipy.special import digamma, gammaln
 
 from .._arrays import Array, namespace
 from .._entropy import MAX_SHAPE, MIN_SHAPE, generalized_gaussian_entropy
 from .contrasts import Contrast, row_products
+
+#: What a shape at either end of its range costs, in nats.
+WALL = 0.01
+#: About the Fisher information of log p, which varies little over that range.
+SHAPE_CURVATURE = 0.25
 
 
 class Entropy(NamedTuple):
@@ -28,7 +33,9 @@ class Density(Protocol):
     def sums(self, q: Array, shapes: Array) -> tuple[Array, list[Array]]:
         """``g(q)``, and the sums whose means `entropy` takes."""
 
-    def entropy(self, mean_g: Array, means: list[Array], shapes: Array) -> Entropy: ...
+    def entropy(
+        self, mean_g: Array, means: list[Array], shapes: Array, floor: Array
+    ) -> Entropy: ...
 
 
 class ContrastDensity:
@@ -53,7 +60,7 @@ class ContrastDensity:
         g, g_prime = self.contrast.derivatives(q)
         return g, [self.contrast.value(q).sum(1), row_products(g_prime, q)]
 
-    def entropy(self, mean_g: Array, means: list[Array], shapes: Array) -> Entropy:
+    def entropy(self, mean_g: Array, means: list[Array], shapes: Array, floor: Array) -> Entropy:
         distance = means[0] - self.gaussian_mean
         fit = 1 + self.c * distance**2
         weight = -2 * self.c * distance / fit
@@ -63,33 +70,39 @@ class ContrastDensity:
 class AdaptiveDensity:
     """A generalised Gaussian, ``G = q^p``, whose shape p is learnt for each output.
 
-    `shapes` is unbounded: a logistic curve takes it to ``log p``.
+    `shapes` is ``log p``. A penalty keeps it in range, as a constant modulus has no best p.
     """
 
-    _RANGE = float(np.log(MAX_SHAPE / MIN_SHAPE))
+    #: The shape at which the first of the means is the mean modulus, which `shapes_for` takes.
+    PROBE = float(np.log(0.5))
 
     def __init__(self, d: float) -> None:
-        self.d = d
+        self.d, self._gaussian = d, generalized_gaussian_entropy(1.0, 1.0, d)
+
+    def shapes_for(self, mean_modulus: Array) -> Array:
+        """The shapes whose densities, at unit power, have this mean modulus."""
+        p = np.geomspace(1.5 * MIN_SHAPE, MAX_SHAPE, 32)
+        zeroth, first, second = (gammaln((self.d + order) / p) for order in (0, 0.5, 1))
+        return np.interp(np.log(mean_modulus), first - (zeroth + second) / 2, np.log(p))
 
     def sums(self, q: Array, shapes: Array) -> tuple[Array, list[Array]]:
         xp = namespace(q)
-        p = MIN_SHAPE * xp.exp(self._RANGE / (1 + xp.exp(-shapes)))[:, None]
+        p = xp.exp(shapes)[:, None]
         log_q = xp.log(q)
-        g = xp.exp((p - 1) * log_q)
+        g = (p - 1) * log_q
+        xp.exp(g, out=g)
         G = g * q
         g *= p
-        return g, [G.sum(1), row_products(G, log_q)]
+        return g, [G.sum(1), row_products(G, log_q), (g / q).sum(1)]
 
-    def entropy(self, mean_g: Array, means: list[Array], shapes: Array) -> Entropy:
-        d, (moment, log_moment) = self.d, means
-        position = expit(shapes)
-        p = MIN_SHAPE * np.exp(self._RANGE * position)
-        by_log_p = d * log_moment / moment - d / p * (digamma(1 + d / p) + np.log(p * moment / d))
-        slope = self._RANGE * position * (1 - position)
+    def entropy(self, mean_g: Array, means: list[Array], shapes: Array, floor: Array) -> Entropy:
+        d, p, (moment, log_moment, g_over_q) = self.d, np.exp(shapes), means
+        by_shape = d * log_moment / moment - d / p * (digamma(1 + d / p) + np.log(p * moment / d))
+        above, below = WALL * (p / MAX_SHAPE) ** 4, WALL * (MIN_SHAPE / p) ** 4
         return Entropy(
-            generalized_gaussian_entropy(moment, p, d),
+            generalized_gaussian_entropy(moment, p, d) - self._gaussian + above + below,
             d / (p * moment),
-            mean_g * (1 + (p - 1) / d),
-            by_log_p * slope,
-            0.3 * d * slope**2 + abs(by_log_p * slope) + 1e-9,
+            mean_g + (p - 1) / d * (mean_g - floor * g_over_q),
+            by_shape + 4 * (above - below),
+            SHAPE_CURVATURE + 16 * (above + below),
         )

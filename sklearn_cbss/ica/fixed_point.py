@@ -1,6 +1,6 @@
 """The fixed point of FastICA, ncFastICA and c-ncFastICA. Row n of W is ``w_nᴴ``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,12 +12,16 @@ from .contrasts import Contrast, row_products
 from .references import References
 from .samples import WhiteSamples, complex_moments, stacked
 
+#: The "first several iterations" of the paper's remark 2.
+N_INITIAL_STEPS = 10
+
 
 class Solution(NamedTuple):
     unmixing: Array  # (n_components, n_components), with unit rows
     n_iter: int
     converged: bool
     similarity: Array  # (n_references,)
+    losses: Sequence[float] = ()
 
 
 def solve_fixed_point(
@@ -39,13 +43,16 @@ def solve_fixed_point(
         orthogonalize = partial(_deflated, found=W[: rows.start]) if deflation else orthonormalized
         # As in FastICA, a deflated row starts normalised but not yet orthogonal to the others.
         W[rows] = orthonormalized(W[rows])
-        step = _constrained(partial(newton_step, samples, contrast), references, rows)
-        for iteration in range(1, max_iter + 1):  # noqa: B007
-            updated = orthogonalize(step(W[rows]))
+        constrain = _constraint(references, rows)
+        has_schedule = references.initial_rho is not None and rows.start < len(references.white)
+        for iteration in range(1, max_iter + 1):
+            is_initial = has_schedule and iteration <= N_INITIAL_STEPS
+            step = newton_step(samples, contrast, W[rows])
+            updated = orthogonalize(constrain(step, W[rows], is_initial))
             change = float(abs(abs(np.vecdot(updated, W[rows])) - 1).max())
             W[rows] = updated
             report(change)
-            if change < tol:
+            if change < tol and not is_initial:
                 break
         n_iter, converged = max(n_iter, iteration), converged and change < tol
     similarity = abs((W[: len(references.white)] * references.white).sum(1)) ** 2
@@ -88,26 +95,24 @@ def newton_step(samples: WhiteSamples, contrast: Contrast, W: Array) -> Array:
     )
 
 
-def _constrained(
-    step: Callable[[Array], Array], references: References, rows: slice
-) -> Callable[[Array], Array]:
+def _constraint(references: References, rows: slice) -> Callable[[Array, Array, bool], Array]:
     """Add equation 6 and the last term of equation 7 to a step on some rows."""
-    r, rho, gamma = references.white[rows], references.rho[rows], references.gamma[rows]
+    r, gamma = references.white[rows], references.gamma[rows]
     if not len(r):
-        return step
+        return lambda F, W, is_initial: F
     mu = np.zeros(len(r))
 
-    def constrained_step(W: Array) -> Array:
-        F = step(W)
+    def constrain(F: Array, W: Array, is_initial: bool) -> Array:
+        rho: Array = references.initial_rho if is_initial else references.rho
         overlap = (W[: len(r)] * r).sum(1)
         similarity = abs(overlap) ** 2
-        mu[:] = np.maximum(0, mu + gamma * (rho - similarity))
+        mu[:] = np.maximum(0, mu + gamma * (rho[rows] - similarity))
         # The step's sign is arbitrary. Pointing against w, it would cancel the pull.
         F[: len(r)] *= np.copysign(1, np.vecdot(W, F).real)[: len(r), None]
         F[: len(r)] += ((mu > 0) * 2 * gamma * similarity * overlap)[:, None] * r.conj()
         return F
 
-    return constrained_step
+    return constrain
 
 
 def orthonormalized(W: Array) -> Array:

@@ -11,18 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from .._progress import Report
-from . import lbfgs
-from .contrasts import Contrast, Sqrt
-from .densities import AdaptiveDensity, ContrastDensity, Density
-from .fixed_point import Solution, newton_step, orthonormalized
-from .priors import Prior, best_matches, reference_prior
+from .densities import Density
+from .priors import Prior, reference_prior
 from .references import References
 from .samples import WhiteSamples, complex_moments, stacked
 
 #: White noise added to each output, which keeps the likelihood of real signals finite.
 DELTA = 1e-3
-N_WARM_UP_STEPS = 10
 MIN_CURVATURE = 0.05
 
 
@@ -30,58 +25,6 @@ class Problem(NamedTuple):
     samples: WhiteSamples
     density: Density
     references: References
-
-
-def solve_likelihood(
-    samples: WhiteSamples,
-    contrast: Contrast | None,
-    start: Array,
-    references: References,
-    *,
-    max_iter: int,
-    tol: float,
-    report: Report,
-) -> Solution:
-    """Minimise the objective. With no `contrast`, each source's density is learnt."""
-    d = 1.0 if samples.is_complex else 0.5
-    density = AdaptiveDensity(d) if contrast is None else ContrastDensity(contrast, d)
-    B = _warmed_up(samples, contrast or Sqrt(), start, references)
-    k = np.zeros(len(B))
-    if samples.is_complex:
-        zeta = (B @ samples.pseudo_covariance * B).sum(1) / (1 + DELTA)
-        k = -np.exp(1j * np.angle(zeta)) * np.sinh(np.arctanh(abs(zeta)) / 2)
-    point = Likelihood(Problem(samples, density, references), B, k, np.zeros(len(B)))
-    n_iter = 0
-    while True:
-        point, n_run, converged = lbfgs.minimize(
-            point, max_iter=max_iter - n_iter, tol=tol, report=report
-        )
-        n_iter += n_run
-        # From a rough reference the descent can slide to another source, as far as rho lets it.
-        order = best_matches(point.B, references)
-        if n_iter == max_iter or (np.diff(order) > 0).all():
-            break
-        reordered = Likelihood(point.problem, point.B[order], point.k[order], point.shapes[order])
-        if reordered.loss >= point.loss:
-            break
-        point = reordered
-    return Solution(point.B, n_iter, converged, point.prior.similarity)
-
-
-def _warmed_up(
-    samples: WhiteSamples, contrast: Contrast, start: Array, references: References
-) -> Array:
-    """Meet the references exactly, and take a few fixed-point steps in what they leave free."""
-    count = len(references.white)
-    B = start.copy()
-    if count < len(B):
-        free = B[count:] = basis = orthonormalized(B[count:])
-        for _ in range(N_WARM_UP_STEPS):
-            free = orthonormalized(newton_step(samples, contrast, free) @ basis.conj().T) @ basis
-        B[count:] = free
-    if references.sensor is not None:
-        B[:count] = np.linalg.pinv(references.white.T)  # so that they are columns of B⁻¹
-    return B / np.linalg.norm(B, axis=1, keepdims=True)
 
 
 class Likelihood:
@@ -103,10 +46,11 @@ class Likelihood:
         z_x_conj, z_x = alpha + beta @ pseudo.conj(), alpha @ pseudo + beta
         m = (np.vecdot(alpha, z_x_conj) + np.vecdot(beta, z_x)).real + DELTA * stretch
         floor = DELTA * stretch / m
-        (gz_x_conj, gz_x), mean_g, means = self._pass(alpha, beta, np.sqrt(m), floor)
+        (gz_x_conj, gz_x), mean_g, self.means = self._pass(alpha, beta, np.sqrt(m), floor)
         mean_gq = (np.vecdot(alpha, gz_x_conj) + np.vecdot(beta, gz_x)).real / m + floor * mean_g
-        entropy = problem.density.entropy(mean_g, means, shapes)
-        self.loss += float(d * np.log(m).sum() + entropy.value.sum())
+        entropy = problem.density.entropy(mean_g, self.means, shapes, floor)
+        self.negentropy = -d * np.log(m) - entropy.value
+        self.loss -= float(self.negentropy.sum())
         self.loss -= 2 * d * float(np.linalg.slogdet(B)[1])
 
         # The loss changes by mean(ω du), with ω = plain + weighted g(q) and u = m q.
@@ -148,13 +92,16 @@ class Likelihood:
         first, second = complex_moments(moments) if samples.is_complex else (moments, moments)
         return (amplitude[:, None] * first, amplitude[:, None] * second), mean_g, means
 
+    def reordered(self, order: Array, problem: Problem) -> "Likelihood":
+        return Likelihood(problem, self.B[order], self.k[order], self.shapes[order])
+
     def moved(self, step: Array) -> "Likelihood":
         E, shape_step = _unflat(step, self.B)
         k = self.k + E.diagonal()
         np.fill_diagonal(E, 1)
         B = E @ self.B
         B /= np.sqrt(np.vecdot(B, B).real)[:, None]
-        return Likelihood(self.problem, B, k, np.clip(self.shapes + shape_step, -30, 30))
+        return Likelihood(self.problem, B, k, self.shapes + shape_step)
 
     def preconditioner(self) -> Callable[[Array], Array]:
         """Invert the Hessian as it is for independent outputs: one 2 × 2 block for each pair.
@@ -182,7 +129,15 @@ class Likelihood:
                 E = solve_real(E)
             return _flat(E, shapes / self._shape_curvature)
 
-        return precondition
+        walls = [_flat(wall, 0 * self.shapes) for wall in self.prior.walls]
+        return _with_walls(precondition, np.array(walls)) if walls else precondition
+
+
+def _with_walls(solve: Callable[[Array], Array], walls: Array) -> Callable[[Array], Array]:
+    """From a solver for H, one for ``H + wallsᵀ walls``, by Woodbury's identity."""
+    solved = np.array([solve(wall) for wall in walls])
+    correction = np.linalg.solve(np.eye(len(walls)) + walls @ solved.T, solved)
+    return lambda vector: solve(vector) - solved @ vector @ correction
 
 
 def _pair_solver(h: Array, coupling: float) -> Callable[[Array], Array]:

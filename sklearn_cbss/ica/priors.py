@@ -1,9 +1,9 @@
 """What references add to the likelihood: a hard floor on similarity, and a bounded pull."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from .._arrays import Array
 from .references import References
@@ -14,6 +14,8 @@ class Prior(NamedTuple):
     similarity: Array  # (n_references,)
     gradient: Array = 0.0  # by the relative step E, as is the diagonal of the Hessian
     curvature: Array = 0.0
+    #: Each floor adds ``wall wallᵀ`` to the Hessian, which is far from diagonal.
+    walls: Sequence[Array] = ()
 
 
 class _Cosines(NamedTuple):
@@ -25,7 +27,7 @@ class _Cosines(NamedTuple):
 
 
 def _cosines(basis: Array, references: Array) -> _Cosines:
-    """Compare the first rows of `basis` with the unit rows of `references`."""
+    """Compare the first rows of `basis` with the rows of `references`."""
     count = len(references)
     gram = basis[:count] @ basis.conj().T
     overlaps = references @ basis.conj().T
@@ -36,42 +38,31 @@ def _cosines(basis: Array, references: Array) -> _Cosines:
     return _Cosines(value[:, 0], gradient, 2 * value * across / power)
 
 
-def best_matches(B: Array, references: References) -> Array:
-    """An order of the outputs that gives each reference the one most like it."""
-    vectors = B.conj() if references.dewhitener is None else np.linalg.inv(B).T
-    cosines = abs(references.white @ vectors.conj().T) / np.linalg.norm(vectors, axis=1)
-    chosen = linear_sum_assignment(cosines, maximize=True)[1]
-    return np.concatenate([chosen, np.setdiff1d(np.arange(len(B)), chosen)])
-
-
 def reference_prior(B: Array, references: References, d: float, n_samples: int) -> Prior:
-    """``ν log(1 + gamma (1 - e_s) / ν) - log(e - rho) / n_samples``, summed over references.
+    """``ν log(1 + gamma (1 - a) / ν) - log(e - rho) / n_samples``, summed over references.
 
-    A steering vector is compared with its column of B⁻¹: e in white space, and e_s at the
-    sensors. A reference signal is compared with its row of B, and ``e_s = e``. The first term
-    is a heavy-tailed prior, so the data can overrule a reference that is slightly wrong.
+    e is the squared cosine with the target, and a that with the aim. The first term is a
+    heavy-tailed prior, so the data can overrule a reference that is wrong.
     """
     count = len(references.white)
     if not count:
         return Prior(0.0, np.empty(0))
-    if references.dewhitener is None:
-        white = sensor = _cosines(B, references.white.conj())
-    else:
-        columns = np.linalg.inv(B).T
-        white = _cosines(columns, references.white)
-        sensor = _cosines(columns @ references.dewhitener.T, references.sensor)
-    slack = white.value - references.rho
+    vectors = references.vectors_of(B)
+    e, aim = _cosines(vectors, references.targets), _cosines(vectors, references.aims)
+    slack = e.value - references.rho
     if not (slack > 0).all():
-        return Prior(np.inf, white.value)
+        return Prior(np.inf, e.value)
 
-    nu = d * max(len(B) - 1, 1) / n_samples
-    doubt = 1 + references.gamma * np.maximum(0, 1 - sensor.value) / nu
-    loss = nu * np.log(doubt).sum() - np.log(slack).sum() / n_samples
-    pull, push = (references.gamma / doubt)[:, None], (1 / (n_samples * slack))[:, None]
+    nu = d * max(references.targets.shape[1] - 1, 1) / n_samples
+    weight = references.barrier / n_samples
+    doubt = 1 + references.gamma * np.maximum(0, 1 - aim.value) / nu
+    loss = nu * np.log(doubt).sum() - weight * np.log(slack).sum()
+    pull, push = (references.gamma / doubt)[:, None], (weight / slack)[:, None]
     gradient, curvature = np.zeros_like(B), np.zeros(B.shape)
-    gradient[:count] = -pull * sensor.gradient - push * white.gradient
-    curvature[:count] = pull * sensor.concavity + push * white.concavity
-    curvature[:count] += push / slack[:, None] * abs(white.gradient) ** 2 / 2
-    if references.dewhitener is None:
-        return Prior(float(loss), white.value, gradient, curvature)
-    return Prior(float(loss), white.value, -gradient.T, curvature.T)  # B⁻¹ moves by -B⁻¹ E
+    gradient[:count] = -pull * aim.gradient - push * e.gradient
+    curvature[:count] = pull * aim.concavity + push * e.concavity
+    walls = np.zeros((count, *B.shape), B.dtype)
+    walls[range(count), range(count)] = push / np.sqrt(weight) * e.gradient
+    if references.to_sensors is not None:  # B⁻¹ moves by -B⁻¹ E
+        gradient, curvature, walls = -gradient.T, curvature.T, walls.mT
+    return Prior(float(loss), e.value, gradient, curvature, list(walls))

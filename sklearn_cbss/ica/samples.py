@@ -1,12 +1,13 @@
 """White samples in cache-sized blocks, and averages over them."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
 from .._arrays import Array, cast, contiguous, dtype_like, is_complex, move_like, namespace, to_host
-from .._parallel import SMALL_PRODUCT, map_blocks, memory_budget, split, sum_blocks
+from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split, sum_blocks
 
 #: A block and the few temporaries made from it fit the second-level cache.
 BLOCK_BYTES = 2**19
@@ -21,10 +22,13 @@ class WhiteSamples:
     """``x = whitener @ (X - mean)``, as real blocks of shape ``(n_rows, n_samples)``.
 
     Complex samples have their real parts stacked on their imaginary parts. As many blocks are
-    kept as ``working_memory`` allows; the others are whitened again on each pass.
+    kept as ``working_memory`` allows; the others are whitened again on each pass. With
+    `whole` there is only one block.
     """
 
-    def __init__(self, X: Array, mean: Array, whitener: Array, *, single: bool) -> None:
+    def __init__(
+        self, X: Array, mean: Array, whitener: Array, *, single: bool, whole: bool = False
+    ) -> None:
         self.n_samples, self.n_components = len(X), len(whitener)
         self.is_complex = is_complex(X)
         self._X, self._single = X, single
@@ -35,19 +39,26 @@ class WhiteSamples:
         sample_bytes = n_rows * (4 if single else 8)
         block_samples = min(BLOCK_BYTES // sample_bytes, SMALL_PRODUCT // n_rows**2)
         block_bytes = sample_bytes * max(block_samples, MIN_BLOCK_SAMPLES)
-        self._rows = split(len(X), sample_bytes, X, block_bytes=block_bytes)
+        blocks = split(len(X), sample_bytes, X, block_bytes=block_bytes)
+        self._rows = [slice(0, len(X))] if whole else blocks
         self._n_runs = 32 if len(X) * sample_bytes > MIN_THREADED_BYTES else 1
         budget = max(memory_budget(X), self._rows[0].stop * sample_bytes)
         kept = [rows for rows in self._rows if rows.stop * sample_bytes <= budget]
         self._kept = map_blocks(self._whiten, kept, X)
 
     def _whiten(self, rows: slice) -> Array:
-        centred = contiguous(self._X[rows].T, self._mean.dtype)
-        centred -= self._mean[:, None]
-        block = self._whitener @ centred
+        X = self._X[rows]
+        # Wide data is centred a few features at a time, so that it is never copied whole.
+        parts = split(X.shape[1], 16 * len(X), X, block_bytes=4 * MIB)
+        block = reduce(iadd, (self._project(X, features) for features in parts))
         if self.is_complex:
             block = namespace(block).concat([block.real, block.imag])
         return contiguous(block, dtype_like(block, single=True)) if self._single else block
+
+    def _project(self, X: Array, features: slice) -> Array:
+        centred = contiguous(X[:, features].T, self._mean.dtype)
+        centred -= self._mean[features, None]
+        return self._whitener[:, features] @ centred
 
     def place(self, values: Array) -> Array:
         """Put a small real array beside the blocks."""

@@ -3,9 +3,11 @@
 from .amari import amari_index
 from .ratios import match_sources, si_sdr, si_sir
 from .scorers import global_matrix, make_amari_scorer, si_sdr_scorer, si_sir_scorer
+from .stability import component_stability
 
 __all__ = [
     "amari_index",
+    "component_stability",
     "global_matrix",
     "make_amari_scorer",
     "match_sources",

@@ -1,18 +1,22 @@
 """Scale-invariant signal-to-distortion and signal-to-interference ratios."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from .._arrays import Array, to_host
+from .._matching import best_matches
 from .._validation import MAX_FEATURES, as_array
+from .amari import check_wanted
 
 #: Powers are not told apart beyond this ratio, 150 dB.
 RESOLUTION = 1e-15
 
 
-def si_sdr(references: Any, estimates: Any, *, average: bool = True) -> Any:
+def si_sdr(
+    references: Any, estimates: Any, *, average: bool = True, wanted: Sequence[int] = ()
+) -> Any:
     """Scale-invariant signal-to-distortion ratio in dB, with the best matching of estimates.
 
     Parameters
@@ -24,6 +28,8 @@ def si_sdr(references: Any, estimates: Any, *, average: bool = True) -> Any:
         estimate nearest to it.
     average : bool, default=True
         Whether to return the mean over sources.
+    wanted : sequence of int, default=()
+        The sources that belong at the first outputs, in turn. Only the rest are matched.
 
     Returns
     -------
@@ -37,10 +43,12 @@ def si_sdr(references: Any, estimates: Any, *, average: bool = True) -> Any:
     20.0
     """
     cosines = _unit_columns(references, estimates)[2]
-    return _matched(_decibels(abs(cosines) ** 2, 1.0), average)
+    return _matched(_decibels(abs(cosines) ** 2, 1.0), average, wanted)
 
 
-def si_sir(references: Any, estimates: Any, *, average: bool = True) -> Any:
+def si_sir(
+    references: Any, estimates: Any, *, average: bool = True, wanted: Sequence[int] = ()
+) -> Any:
     """Scale-invariant signal-to-interference ratio in dB, with the best matching of estimates.
 
     Unlike :func:`si_sdr` it ignores noise and artefacts.
@@ -53,6 +61,8 @@ def si_sir(references: Any, estimates: Any, *, average: bool = True) -> Any:
         In any order and at any scale.
     average : bool, default=True
         Whether to return the mean over sources.
+    wanted : sequence of int, default=()
+        The sources that belong at the first outputs, in turn. Only the rest are matched.
 
     Returns
     -------
@@ -68,7 +78,8 @@ def si_sir(references: Any, estimates: Any, *, average: bool = True) -> Any:
     """
     sources, _, cosines = _unit_columns(references, estimates)
     weights = np.linalg.lstsq(sources.conj().T @ sources, cosines)[0]
-    return _matched(_decibels(abs(cosines) ** 2, np.vecdot(cosines.T, weights.T).real), average)
+    ratios = _decibels(abs(cosines) ** 2, np.vecdot(cosines.T, weights.T).real)
+    return _matched(ratios, average, wanted)
 
 
 def match_sources(references: Any, estimates: Any, *, rescale: bool = True) -> Array:
@@ -95,7 +106,7 @@ def match_sources(references: Any, estimates: Any, *, rescale: bool = True) -> A
     [[1.0, 0.0], [0.0, 2.0]]
     """
     _, outputs, cosines = _unit_columns(references, estimates)
-    order = _best_order(_decibels(abs(cosines) ** 2, 1.0))
+    order = best_matches(_decibels(abs(cosines) ** 2, 1.0))
     if rescale:
         gains = np.vecdot(outputs.T[order], _columns(references, "references").T)
         matched = outputs[:, order] * gains
@@ -135,13 +146,9 @@ def _decibels(target: Array, total: Array | float) -> Array:
     return 10 * np.log10(np.maximum(target, RESOLUTION) / np.maximum(rest, RESOLUTION))
 
 
-def _best_order(ratios: Array) -> Array:
-    order = ratios.argmax(1)
-    sources, outputs = linear_sum_assignment(ratios, maximize=True)
-    order[sources] = outputs
-    return order
-
-
-def _matched(ratios: Array, average: bool) -> Any:
-    best = ratios[np.arange(len(ratios)), _best_order(ratios)]
+def _matched(ratios: Array, average: bool, wanted: Sequence[int]) -> Any:
+    fixed = check_wanted(wanted, *ratios.T.shape)
+    fits = ratios.copy()
+    fits[fixed, np.arange(len(fixed))] = 1e9  # more than any other choice could make up for
+    best = ratios[np.arange(len(ratios)), best_matches(fits)]
     return float(best.mean()) if average else best

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Array, is_complex, to_host
-from .._inspection import is_convolutive, separated
+from .._inspection import is_convolutive, separated, steps_of
 from .._validation import as_array
 from ..compose import scoring_spectra
 from .amari import amari_index, pooled
@@ -16,6 +16,9 @@ from .ratios import si_sdr, si_sir
 
 def make_amari_scorer(mixing: Any = None) -> Callable[..., float]:
     """Make a scorer that returns minus the Amari index, so that higher is better.
+
+    If the estimator has references, output k is scored against the source that reference k
+    names, as it is by the other scorers. The order of the remaining outputs is free.
 
     Parameters
     ----------
@@ -44,7 +47,30 @@ def make_amari_scorer(mixing: Any = None) -> Callable[..., float]:
 
 
 def _negative_amari_index(estimator: Any, X: Any, y: Any = None, *, mixing: Any) -> float:
-    return -amari_index(global_matrix(estimator, X, y, mixing=mixing))
+    P = global_matrix(estimator, X, y, mixing=mixing)
+    return -amari_index(P, wanted=_wanted(estimator, X, y, mixing))
+
+
+def _wanted(estimator: Any, X: Any, y: Any, mixing: Array | None = None) -> list[int]:
+    """The true sources that the estimator's references name, and so that belong at its outputs."""
+    steps = list(steps_of(estimator))
+    guided = [k for k, step in enumerate(steps) if len(getattr(step, "similarity_", ()))]
+    if not guided:
+        return []
+    inputs = X
+    for step in steps[: guided[-1]]:
+        inputs = step.transform(inputs)
+    inputs = to_host(as_array(inputs, ndim=[2]))
+    causes = _true_sources(y, inputs) if mixing is None else to_host(as_array(X, ndim=[2]))
+    gains, amplitudes = (part[0] for part in _regress(_centred(inputs), _centred(causes)))
+    if mixing is not None:
+        gains = gains / np.where(amplitudes, amplitudes, 1) @ mixing
+    return steps[guided[-1]]._extraction.named_sources(gains).tolist()
+
+
+def _centred(signals: Array) -> Array:
+    """As spectra with one bin."""
+    return (signals - signals.mean(0, dtype=_double(signals)))[:, None]
 
 
 def global_matrix(estimator: Any, X: Any, y: Any = None, *, mixing: Any = None) -> Array:
@@ -90,7 +116,7 @@ def global_matrix(estimator: Any, X: Any, y: Any = None, *, mixing: Any = None) 
         n_fft = (len(mixing) if is_complex(inputs) else 2 * len(mixing) - 2) if per_bin else None
         inputs, outputs = (scoring_spectra(signals, n_fft) for signals in (inputs, outputs))
     elif inputs.ndim == 2:
-        inputs, outputs = ((s - s.mean(0, dtype=_double(s)))[:, None] for s in (inputs, outputs))
+        inputs, outputs = _centred(inputs), _centred(outputs)
     gains, amplitudes = _regress(outputs, inputs)
     if mixing is None:
         # Weak bins count for less, and empty ones for nothing, but no band can be ignored.
@@ -145,7 +171,7 @@ def si_sdr_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> from sklearn_cbss.metrics import si_sdr_scorer
     >>> search = GridSearchCV(NcFastICA(), {"fun": ["log", "cube"]}, scoring=si_sdr_scorer)
     """
-    return si_sdr(*_paired(estimator, X, y))
+    return si_sdr(*_paired(estimator, X, y), wanted=_wanted(estimator, X, y))
 
 
 def si_sir_scorer(estimator: Any, X: Any, y: Any = None) -> float:
@@ -168,7 +194,7 @@ def si_sir_scorer(estimator: Any, X: Any, y: Any = None) -> float:
     >>> from sklearn_cbss.metrics import si_sir_scorer
     >>> search = GridSearchCV(NcFastICA(), {"fun": ["log", "cube"]}, scoring=si_sir_scorer)
     """
-    return si_sir(*_paired(estimator, X, y))
+    return si_sir(*_paired(estimator, X, y), wanted=_wanted(estimator, X, y))
 
 
 def _paired(estimator: Any, X: Any, y: Any) -> list[Array]:

@@ -6,6 +6,7 @@ are NumPy arrays, with a leading axis of bins for spectra.
 
 import warnings
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ EMPTY_EXPONENT = 0.75
 ILL_CONDITIONED = 1e-8
 #: Data counts as white when its covariance is this close to a multiple of the identity.
 WHITE_TOLERANCE = 1e-5
+N_PROBED_RATIOS = 48
 
 
 class PrincipalAxes(NamedTuple):
@@ -51,23 +53,27 @@ class PrincipalAxes(NamedTuple):
     def rank(self) -> int:
         return int(self.live.sum(-1).max())
 
+    @property
+    def powers(self) -> Array:
+        """The power that each component has in the channels, ``(..., n_components)``."""
+        return (abs(self.dewhitener) ** 2).sum(-2)
+
     def leading(self, count: int) -> "PrincipalAxes":
         return PrincipalAxes(
             self.whitener[..., :count, :], self.dewhitener[..., :count], self.was_white
         )
 
 
-def signal_axes(X: Array) -> tuple[Array, PrincipalAxes]:
-    """The mean and the principal axes of ``(n_samples, n_channels)``."""
+def signal_axes(X: Array, count: int | None = None) -> tuple[Array, PrincipalAxes]:
+    """The mean and the principal axes of ``(n_samples, n_channels)``; at least `count` of them."""
     n_samples, n_channels = X.shape
     if n_samples < n_channels:
-        return _wide_axes(X)
+        return _wide_axes(X, count)
     double = dtype_like(X, single=False)
     blocks = split(n_samples, 16 * n_channels, X, block_bytes=max(MIB, 64 * n_channels**2))
     # Moments about a point within the data lose nothing to a large offset.
     probe = to_host(X[:: -(-n_samples // 256)])
-    probe = probe.astype(np.result_type(probe, np.float64))
-    origin = probe[0] + (probe - probe[0]).mean(0)
+    origin = _mean(probe)
 
     def moments_of(basis: Array | None) -> tuple[Array, Array]:
         def sums(rows: slice) -> tuple[Array, Array]:
@@ -81,11 +87,8 @@ def signal_axes(X: Array) -> tuple[Array, PrincipalAxes]:
         return first, second - np.outer(first, first.conj())
 
     shift, covariance = moments_of(None)
-    mean, rounding = origin + shift, _rounding_error(X, probe)
-    noise = (
-        rounding ** (2 * EMPTY_EXPONENT) * abs(covariance.diagonal())
-        + abs(2 * rounding * mean) ** 2
-    )
+    mean = origin + shift
+    noise = _rounding_noise(probe, abs(covariance.diagonal()), abs(mean) ** 2)
     return mean, _signed(_checked(_axes(covariance, noise, lambda basis: moments_of(basis)[1])))
 
 
@@ -100,20 +103,71 @@ def _signed(axes: PrincipalAxes) -> PrincipalAxes:
     )
 
 
-def _rounding_error(X: Array, probe: Array) -> float:
-    """Single precision's, also for data that was single before it was converted."""
-    parts = np.stack([probe.real, probe.imag])
-    mantissas = np.frexp(parts)[0]
-    return 2.0**-23 if is_single(X) or (mantissas == mantissas.astype("f")).all() else epsilon(X)
+def _mean(samples: Array) -> Array:
+    """In double precision, and exact for a constant channel."""
+    first = samples[0].astype(np.result_type(samples, np.float64))
+    return first + (samples - first).mean(0)
 
 
-def _wide_axes(X: Array) -> tuple[Array, PrincipalAxes]:
-    """With fewer samples than channels, work within the span of the samples."""
-    samples = to_host(X).astype(np.result_type(to_host(X[:1]), np.float64))
-    span = np.linalg.qr(samples.T)[0]
-    _, axes = signal_axes(move_like(samples @ span.conj(), X))
-    whitener, dewhitener = axes.whitener @ span.conj().T, span @ axes.dewhitener
-    return samples.mean(0), _signed(PrincipalAxes(whitener, dewhitener, np.False_))
+def _rounding_noise(probe: Array, variances: Array, offset_powers: Array) -> Array:
+    """The power below which a direction is empty."""
+    rounding = 2.0**-23 if is_single(probe) or _was_single(probe.real) else epsilon(probe)
+    return rounding ** (2 * EMPTY_EXPONENT) * variances + (2 * rounding) ** 2 * offset_powers
+
+
+def _was_single(probe: Array) -> bool:
+    """Whether the values were stored in single precision, even if their units changed since.
+
+    Two such values of a channel are in the ratio of two 24-bit integers. About half of all pairs
+    of doubles are that close to one by chance, so a few dozen pairs settle it.
+    """
+    mantissas = np.frexp(probe[:, :: -(-probe.shape[1] // 64)])[0]
+    if (mantissas == mantissas.astype("f")).all():
+        return True
+    pairs = (mantissas[1:] != 0) & (mantissas[:-1] != 0) & (mantissas[1:] != mantissas[:-1])
+    ratios = np.frexp(mantissas[1:][pairs] / mantissas[:-1][pairs])[0]
+    return len(ratios) >= N_PROBED_RATIOS and all(
+        abs(Fraction(ratio).limit_denominator(2**25) - ratio) < 2.0**-51
+        for ratio in ratios[:: len(ratios) // N_PROBED_RATIOS].tolist()
+    )
+
+
+def _wide_axes(X: Array, count: int | None) -> tuple[Array, PrincipalAxes]:
+    """With fewer samples than channels, go through the Gram matrix of the samples."""
+    n_samples, n_channels = X.shape
+    double = dtype_like(X, single=False)
+    blocks = split(n_channels, 16 * n_samples, X, block_bytes=max(MIB, 64 * n_samples**2))
+    mean = np.concatenate(map_blocks(lambda part: _mean(to_host(X[:, part])), blocks, X))
+
+    def combined(basis: Array | None, channels: slice) -> Array:
+        block = contiguous(X[:, channels], double)
+        block -= move_like(mean[channels], block)
+        return block if basis is None else move_like(basis, block) @ block
+
+    def gram_of(basis: Array | None) -> Array:
+        def sums(channels: slice) -> list[Array]:
+            block = combined(basis, channels)
+            return [block @ block.conj().T]
+
+        return to_host(sum_blocks(sums, blocks, X, n_runs=4)[0])
+
+    gram = gram_of(None)
+    probe = to_host(X[:, :: -(-n_channels // 64)])
+    noise = _rounding_noise(probe, abs(gram.diagonal()), np.vdot(mean, mean).real)
+    dual = _checked(_axes(gram, noise, gram_of)).leading(count or n_samples)
+    rows = np.hstack(map_blocks(lambda part: to_host(combined(dual.whitener, part)), blocks, X))
+    span = np.linalg.inv(np.linalg.cholesky(rows @ rows.conj().T)) @ rows
+
+    # Measured again within their span, the weak axes keep all their digits.
+    def coordinates(channels: slice) -> list[Array]:
+        block = combined(None, channels)
+        return [block @ move_like(span[:, channels].conj().T, block)]
+
+    within = to_host(sum_blocks(coordinates, blocks, X, n_runs=4)[0]) / np.sqrt(n_samples)
+    _, amplitudes, rotation = np.linalg.svd(within, full_matrices=False)
+    rows = rotation @ span
+    axes = PrincipalAxes(rows.conj() / amplitudes[:, None], rows.T * amplitudes, np.False_)
+    return mean, _signed(axes)
 
 
 def spectral_axes(X: Array) -> PrincipalAxes:
@@ -206,7 +260,7 @@ def _checked(axes: PrincipalAxes) -> PrincipalAxes:
     return axes.leading(axes.rank)
 
 
-def count_components(axes: PrincipalAxes, requested: int | None) -> int:
+def count_components(axes: PrincipalAxes, requested: int | None, stacklevel: int = 4) -> int:
     """How many components there can be, with a warning if that is fewer than wanted."""
     n_channels = axes.whitener.shape[-1]
     wanted = n_channels if requested is None else requested
@@ -215,13 +269,14 @@ def count_components(axes: PrincipalAxes, requested: int | None) -> int:
         cause = (
             f"channels {dead} are dead or constant"
             if len(dead) == n_channels - axes.rank
-            else "some channels are copies or sums of others, as after average referencing"
+            else "some channels are copies or sums of others, as after average referencing, or "
+            "there are too few samples"
         )
         warnings.warn(
             f"There are some small singular values: the {n_channels} channels have rank "
             f"{axes.rank}, because {cause}. Keeping {axes.rank} components; set "
             f"n_components={axes.rank} to silence this.",
-            stacklevel=4,
+            stacklevel=stacklevel,
         )
     return min(wanted, axes.rank)
 

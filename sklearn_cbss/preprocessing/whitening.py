@@ -11,7 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, move_like
 from .._filtering import filter_signals, filter_spectra
 from .._parallel import own_threads
-from .._validation import check_bins, check_input, check_integer, check_outputs, check_size
+from .._validation import (
+    MAX_WIDTH,
+    check_bins,
+    check_input,
+    check_integer,
+    check_outputs,
+    check_size,
+)
 from .principal_axes import (
     PrincipalAxes,
     choose_reference,
@@ -85,9 +92,12 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             The fitted transformer.
         """
         X = check_input(self, X, ndim=[2, 3], reset=True)
-        check_size(X, allow_wide=X.ndim == 2 and self.n_components is not None)
+        check_size(X, max_width=MAX_WIDTH if X.ndim == 2 and self.n_components else 1)
         check_integer(self.n_components, "n_components", 1, X.shape[-1], optional=True)
-        mean, axes = signal_axes(X) if X.ndim == 2 else (np.zeros(X.shape[2]), spectral_axes(X))
+        if X.ndim == 2:
+            mean, axes = signal_axes(X, self.n_components)
+        else:
+            mean, axes = np.zeros(X.shape[2]), spectral_axes(X)
         reference = (
             None if X.ndim == 2 and self.reference_channel == "auto" else self.reference_channel
         )

@@ -1,4 +1,5 @@
 import inspect
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -60,6 +61,60 @@ def test_same_result_in_many_blocks(working_memory):
         ours = fastica(X, **options)
     for our_result, expected in zip(ours, decomposition.fastica(X, **options), strict=True):
         assert_allclose(our_result, expected, atol=1e-7)
+
+
+def wide_mixture(n_samples, n_features, n_sources=5):
+    scene = real_mixture(n_samples, n_sources, n_features)
+    return scene.data + 3 + 0.1 * np.random.default_rng(1).standard_normal(scene.data.shape)
+
+
+def standardized_tanh(x):
+    psi = np.tanh(x / np.median(abs(x), axis=-1, keepdims=True))
+    return psi, (1 - psi**2).mean(axis=-1) / np.median(abs(x), axis=-1)
+
+
+@pytest.mark.parametrize(
+    ("X", "options"),
+    [
+        (wide_mixture(60, 20_000), {"n_components": 5}),
+        (wide_mixture(400, 4096, 12), {"n_components": 12}),
+        (wide_mixture(400, 4096), {"n_components": 5, "algorithm": "deflation"}),
+        (real_mixture(60, 3).sources * [1, 1e-3, 1e-6] @ wide_mixture(3, 200), {"n_components": 3}),
+        (real_mixture(n_sources=1).data, {}),
+        (real_mixture(n_sources=1).data, {"whiten": False}),
+        (real_mixture(100_000, 4).data, {"fun": standardized_tanh}),
+    ],
+    ids=["genes", "voxels", "deflation", "ill conditioned", "one", "one white", "row statistics"],
+)
+def test_same_result_as_fastica_on_any_shape(X, options):
+    ours, theirs = (make(random_state=0, **options) for make in (NcFastICA, decomposition.FastICA))
+    assert_allclose(ours.fit_transform(X), theirs.fit_transform(X), atol=1e-6)
+    assert ours.n_iter_ == theirs.n_iter_
+    assert_allclose(ours.mixing_, theirs.mixing_, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(50, 100), (20, 20), (2, 5000)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_without_a_count_wide_data_has_an_output_for_each_sample(shape):
+    X, ica = wide_mixture(*shape), NcFastICA(random_state=0)
+    Y = ica.fit_transform(X)
+    assert Y.shape == (len(X), len(X))
+    assert_allclose(Y.var(0), 1)
+    assert_allclose(ica.inverse_transform(Y), X, atol=1e-8)
+
+
+def test_wide_data_is_not_copied():
+    X = wide_mixture(100, 100_000)
+    tracemalloc.start()
+    NcFastICA(5, random_state=0).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+
+
+def test_row_statistics_are_refused_where_they_have_no_meaning():
+    with pytest.raises(ValueError, match="whole row"):
+        NcFastICA(algorithm="likelihood", fun=standardized_tanh).fit(real_mixture().data)
 
 
 def test_complex_iterates_equal_the_plain_equations():

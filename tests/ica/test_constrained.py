@@ -47,11 +47,13 @@ def test_first_simulation(make_ica, bound):
 
 
 def test_second_simulation():
-    index, _ = mean_amari_index(
-        make_fm_mixture,
-        lambda s: ConstrainedNcFastICA(3, references=s.references, algorithm="parallel", rho=0.95),
+    papers, ours = (
+        mean_amari_index(
+            make_fm_mixture, lambda s, o=o: ConstrainedNcFastICA(3, references=s.references, **o)
+        )[0]
+        for o in ({"algorithm": "parallel", "rho": 0.95}, {})
     )
-    assert index < 0.11
+    assert ours < 1.02 * papers < 0.11
 
 
 def test_the_papers_rule_equals_the_plain_equations():

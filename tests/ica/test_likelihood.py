@@ -6,9 +6,12 @@ from sklearn_cbss import ConstrainedNcFastICA
 from sklearn_cbss.datasets import make_array_signals, make_noncircular_mixture
 from sklearn_cbss.ica.contrasts import CONTRASTS, Sqrt
 from sklearn_cbss.ica.densities import AdaptiveDensity, ContrastDensity
+from sklearn_cbss.ica.directions import from_steering_vectors
 from sklearn_cbss.ica.likelihood import Likelihood, Problem
-from sklearn_cbss.ica.references import References, from_steering_vectors
+from sklearn_cbss.ica.pilots import from_signals
+from sklearn_cbss.ica.references import References
 from sklearn_cbss.ica.samples import WhiteSamples
+from sklearn_cbss.ica.subspace import Subspace
 from sklearn_cbss.metrics import si_sir
 from sklearn_cbss.preprocessing.principal_axes import signal_axes
 
@@ -31,10 +34,15 @@ def random_point(is_complex, adaptive=False, prior=None):
     mean, axes = signal_axes(scene.data)
     references = References.none(8)
     if prior:
-        white, sensor = from_steering_vectors(scene.mixing[:, :2], scene.data, axes)
-        references = References(white, np.full(2, 1e-6), np.array([3.0, 1.0]))
+        space = Subspace.find(scene.data, mean, axes, 8)
         if prior == "columns":
-            references = references._replace(sensor=sensor, dewhitener=axes.dewhitener)
+            vectors = scene.mixing[:, :2].T
+            references = from_steering_vectors(vectors, vectors, space, len(scene.data))[1]
+        else:
+            references = from_signals(scene.sources[:, :2], scene.data, mean, space)[1]
+        references = references._replace(
+            aims=0.9 * references.aims[::-1], rho=np.full(2, 1e-6), gamma=np.array([3.0, 1.0])
+        )
     d = 1 if is_complex else 0.5
     samples = WhiteSamples(scene.data, mean, axes.whitener, single=False)
     density = AdaptiveDensity(d) if adaptive else ContrastDensity(Sqrt(), d)

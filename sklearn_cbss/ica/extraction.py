@@ -1,0 +1,151 @@
+"""One fit of the constrained ICA: subspace, references, solver, and the order of the outputs."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .._matching import best_matches
+from .._validation import check_number
+from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
+from ..spatial.steering import channel_gains, check_steering_vectors, squared_cosines
+from .directions import check_unprocessed, from_steering_vectors, reveal_weak_axes
+from .fixed_point import Solution
+from .pilots import from_signals, n_known
+from .references import References
+from .subspace import Subspace
+from .tracking import Tracks, footprints
+from .window import Window
+
+PAPERS_RHO = 0.9
+#: A floor at the very most that is possible would leave the likelihood's barrier no inside.
+FLOOR_MARGIN = 1e-6
+
+
+class Settings(NamedTuple):
+    """The estimator's parameters, as far as they matter outside the solver."""
+
+    n_components: int | None
+    only_signals: bool
+    unmixes_noise: bool
+    is_likelihood: bool
+    references: Any
+    rho: Any
+    initial_rho: Any
+    gamma: Any
+    #: From the data, its mean, the axes to unmix, the references and a warm start.
+    solve: Callable[[Array, Array, PrincipalAxes, References, Array | None], Solution]
+
+
+class Extraction(NamedTuple):
+    mean: Array
+    components: Array
+    mixing: Array
+    similarity: Array
+    solution: Solution
+    tracks: Tracks
+    predictors: Array | None  # the filters that best predict the reference signals
+    n_samples: int
+
+    def named_sources(self, mixing: Array) -> Array:
+        """Which column of the true `mixing` each reference stands for."""
+        if self.tracks.vectors is None:
+            fits = abs(self.predictors @ mixing) ** 2
+        else:
+            gains = channel_gains(self.mixing)
+            fits = squared_cosines(self.tracks.vectors * gains, mixing.T * gains)
+        return best_matches(fits[: mixing.shape[1]])
+
+
+def extract(window: Window, settings: Settings, last: Tracks | None) -> Extraction:
+    """Separate the samples of `window`, continuing the `last` fit if there is one."""
+    X, signals = window.without_gaps()
+    mean, axes = signal_axes(X)
+    space = _subspace(X, mean, axes, settings)
+    vectors, predictors, fidelity = None, None, 1.0
+    if settings.references is not None:
+        vectors = check_steering_vectors(settings.references, X, "references")
+        space, references, fidelity = _steered(X, vectors, space, settings, last)
+    elif signals is not None and (last is None or n_known(signals) > space.n_fitted):
+        space, references = from_signals(signals, X, mean, space)
+        references = _with_trust(references, settings)
+        predictors = references.targets @ space.fitted.whitener
+    else:
+        references = _with_trust(References.none(space.n_fitted), settings)
+    start = None if last is None else last.start(space.fitted)
+    solution = settings.solve(X, mean, space.fitted, references, start)
+    if vectors is not None:
+        check_unprocessed(axes, solution.similarity)
+
+    n_outputs, count = space.n_kept, len(references.white)
+    if settings.only_signals:
+        n_outputs = space.n_fitted + (0 if last is None else len(last.held))
+    components, mixing = space.matrices(solution.unmixing, n_outputs)
+    clarity = space.clarity(components)
+    filters, held = components[: space.n_fitted], clarity == 1
+    if last is not None:
+        order, phases = last.arrange(space.completed(solution.unmixing), space.axes, held, count)
+        if settings.only_signals:  # of the spare outputs, keep those that a new source has taken
+            size = max(count, len(last.held), *(np.flatnonzero(held[order]) + 1))
+            order, phases = order[:size], phases[:size]
+        components, mixing = components[order] * phases[:, None], mixing[:, order] / phases
+        held = held[order]
+    tracks = Tracks(filters, footprints(components, mixing, axes, len(X)), held, vectors)
+    tracks = tracks if last is None else tracks.remembering(last)
+    similarity = solution.similarity * fidelity * clarity[:count]
+    return Extraction(mean, components, mixing, similarity, solution, tracks, predictors, len(X))
+
+
+def _subspace(X: Array, mean: Array, axes: PrincipalAxes, settings: Settings) -> Subspace:
+    if settings.only_signals:
+        return Subspace.find(X, mean, axes, axes.rank)
+    size = count_components(axes, settings.n_components, stacklevel=6)
+    space = Subspace.find(X, mean, axes, size)
+    if size < axes.rank and not settings.is_likelihood:
+        space = space._replace(n_signals=size, n_fitted=size)  # the paper trusts its count
+    # A floor of one component may be a weak source, and costs little to fit.
+    fits_all = settings.unmixes_noise or space.n_signals == axes.rank - 1
+    return space._replace(n_fitted=size) if fits_all else space
+
+
+def _steered(
+    X: Array, vectors: Array, space: Subspace, settings: Settings, last: Tracks | None
+) -> tuple[Subspace, References, Array]:
+    """The references from steering vectors, and how like the user's vectors they still are."""
+    guides, left = vectors, np.zeros(len(vectors), bool)
+    if last is not None:
+        guides, left = last.follow(vectors, space.axes)
+    current, pinned = np.where(left[:, None], guides, vectors), np.False_
+    if space.n_signals < space.n_fitted == space.n_kept < space.axes.rank:
+        pinned = reveal_weak_axes(current, space, X)
+        space = space._replace(n_signals=space.n_fitted) if pinned.any() else space
+    gains = channel_gains(space.axes.dewhitener)
+    fidelity = squared_cosines(vectors * gains, current * gains).diagonal()
+    space, references = from_steering_vectors(current, guides, space, len(X))
+    references = _with_trust(references, settings, pinned)
+    references = references._replace(rho=references.rho * ~left, gamma=references.gamma * ~left)
+    return space, references, fidelity
+
+
+def _with_trust(references: References, settings: Settings, pinned: Array = False) -> References:
+    count, rho = len(references.white), settings.rho
+    if isinstance(rho, str) and rho == "auto":
+        rho = 1.0 * pinned if settings.is_likelihood else PAPERS_RHO
+    rho = _per_reference(rho, "rho", count, 1)
+    if settings.is_likelihood:
+        rho = np.minimum(rho, np.linalg.norm(references.targets, axis=1) ** 2 - FLOOR_MARGIN)
+    elif settings.initial_rho is not None:
+        initial_rho = _per_reference(settings.initial_rho, "initial_rho", count, 1)
+        references = references._replace(initial_rho=initial_rho)
+    return references._replace(rho=rho, gamma=_per_reference(settings.gamma, "gamma", count, 1e12))
+
+
+def _per_reference(values: Any, name: str, count: int, high: float) -> Array:
+    if count and np.shape(values) not in [(), (count,)]:
+        raise ValueError(
+            f"{name} must be a number, or one for each of the {count} references; got {values!r}."
+        )
+    for value in np.ravel(values).tolist():
+        check_number(value, name, 0, high)
+    return np.resize(values, count).astype(float)

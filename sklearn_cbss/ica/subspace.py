@@ -1,0 +1,67 @@
+"""Which principal components are unmixed, and which are passed on as noise."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from .._arrays import Array
+from ..preprocessing.principal_axes import PrincipalAxes
+from ..spatial.counting import Floor, noise_floor
+
+
+class Subspace(NamedTuple):
+    """Each of the counts is of the first axes, and at most the next."""
+
+    axes: PrincipalAxes
+    floor: Floor
+    n_signals: int  # in which a wanted source may lie
+    n_fitted: int  # which the solver unmixes
+    n_kept: int  # which may become outputs
+
+    @classmethod
+    def find(cls, X: Array, mean: Array, axes: PrincipalAxes, n_kept: int) -> "Subspace":
+        floor = noise_floor(X, mean, axes)
+        n_signals = n_fitted = floor.n_signals or axes.rank
+        if n_kept < axes.rank:
+            n_fitted = max(n_signals, floor.n_possible)  # the caller expects that many
+        return cls(axes, floor, min(n_signals, n_kept), min(n_fitted, n_kept), n_kept)
+
+    @property
+    def fitted(self) -> PrincipalAxes:
+        return self.axes.leading(self.n_fitted)
+
+    def widened(self, white: Array, hidden: Array) -> "Subspace":
+        """Make room beside the signals for references, on all axes, that name none of them.
+
+        The noise axes are turned so that the first hold what is left of those references.
+        """
+        axes, count = self.axes, self.n_signals
+        # Each reference needs an output, so with too few signals the least likely are hidden too.
+        shares = np.linalg.norm(white[:, :count], axis=1) / np.linalg.norm(white, axis=1)
+        ranks = np.lexsort([shares, ~hidden])
+        residues = white[ranks[: max(hidden.sum(), len(white) - count)], count:]
+        residues = residues[: self.n_kept - count]
+        if not len(residues):
+            return self
+        rotation = block_diag(np.eye(count), np.linalg.qr(residues.T, "complete").Q)
+        axes = axes._replace(
+            whitener=rotation.conj().T @ axes.whitener, dewhitener=axes.dewhitener @ rotation
+        )
+        count += len(residues)
+        return self._replace(axes=axes, n_signals=count, n_fitted=max(count, self.n_fitted))
+
+    def completed(self, unmixing: Array) -> Array:
+        """The solver's result, followed by the other axes as they are."""
+        return block_diag(unmixing, np.eye(self.axes.rank - len(unmixing)))
+
+    def matrices(self, unmixing: Array, n_outputs: int) -> tuple[Array, Array]:
+        """The components and the mixing matrix of the first outputs."""
+        axes = self.axes.leading(n_outputs)
+        unmixing = self.completed(unmixing)[:n_outputs, :n_outputs]
+        return unmixing @ axes.whitener, axes.dewhitener @ np.linalg.inv(unmixing)
+
+    def clarity(self, components: Array) -> Array:
+        """Each output's ratio of signal to noise, from zero up to at most one."""
+        noise = self.floor.power * np.linalg.norm(components, axis=1) ** 2
+        return np.clip(1 / np.maximum(noise, 0.5) - 1, 0, 1)

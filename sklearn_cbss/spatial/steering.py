@@ -1,0 +1,104 @@
+"""Steering vectors as users give them, and how they compare with the data's own directions."""
+
+from typing import Any
+
+import numpy as np
+
+from .._arrays import Array, is_complex, to_host
+from .._validation import as_array
+from ..preprocessing.principal_axes import PrincipalAxes
+
+#: A steering vector must have this share of its squared length in the kept subspace.
+MIN_KEPT_SHARE = 0.1
+#: With less than this share among the signals, a vector is no rough copy of any of them.
+MIN_SIGNAL_SHARE = 0.25
+#: With more than this, it is one, whatever else lies in its direction.
+CLEAR_SIGNAL_SHARE = 0.8
+#: The ratio of powers from which a source spoils the estimate of a weaker one's column.
+MUCH_STRONGER = 100.0
+
+
+def check_steering_vectors(vectors: Any, X: Array, name: str) -> Array:
+    """Validate steering vectors, and give them as rows ``(n_vectors, n_features)``."""
+    n_features = X.shape[1]
+    vectors = np.atleast_2d(to_host(as_array(vectors, ndim=[1, 2], name=name)))
+    if n_features not in vectors.shape:
+        raise ValueError(
+            f"{name} must have one entry per feature, in shape ({n_features},) or "
+            f"({n_features}, n_references); got {vectors.shape}. After a step that changes the "
+            "features, pass reference_signals=beamform(X_raw, steering_vectors) to fit instead."
+        )
+    check_kind(vectors, X, name)
+    rows = vectors.T if len(vectors) == n_features else vectors
+    rows = rows.astype(np.result_type(rows, np.float64))
+    if not (present := rows.any(1)).all():
+        raise ValueError(f"Steering vector {present.argmin()} is zero, so it has no direction.")
+    return rows
+
+
+def check_within(vectors: Array, axes: PrincipalAxes) -> None:
+    shares = share_within(vectors, axes.dewhitener)
+    if shares.min() < MIN_KEPT_SHARE:
+        raise ValueError(
+            f"Steering vector {shares.argmin()} lies outside the kept subspace: only "
+            f"{shares.min():.0%} of it is within the {axes.rank} principal components. Raise "
+            "n_components, or check the vector."
+        )
+
+
+def check_kind(values: Array, X: Array, name: str) -> None:
+    if is_complex(values) and not is_complex(X):
+        raise ValueError(f"{name} is complex but X is real. Use real ones, or complex baseband X.")
+
+
+def are_hidden(vectors: Array, axes: PrincipalAxes, n_signals: int, n_samples: int) -> Array:
+    """Which vectors name a source that is too weak to count among the signals."""
+    if n_signals == axes.rank:
+        return np.zeros(len(vectors), bool)
+    powers = axes.powers[n_signals:]
+    outside = abs(unit(vectors) @ axes.whitener[n_signals:].T) ** 2 * powers
+    # Three standard errors more power in the vector's direction than in the noise at large.
+    stands_out = outside @ powers > outside.sum(1) * powers.mean() * (1 + 3 / np.sqrt(n_samples))
+    shares = share_within(vectors, axes.dewhitener[:, :n_signals])
+    return shares < np.where(stands_out, CLEAR_SIGNAL_SHARE, MIN_SIGNAL_SHARE)
+
+
+def channel_gains(mixing: Array) -> Array:
+    """What brings the channels to equal power, so that angles do not depend on their units."""
+    amplitudes = np.linalg.norm(mixing, axis=1)
+    return (amplitudes > 0) / np.where(amplitudes > 0, amplitudes, 1)
+
+
+def projected(rows: Array, columns: Array) -> Array:
+    """The part of each row that lies in the span of `columns`."""
+    span = np.linalg.qr(columns)[0]
+    return rows @ span.conj() @ span.T
+
+
+def share_within(rows: Array, columns: Array) -> Array:
+    """How much of each row's squared length lies in the span of `columns`."""
+    return np.linalg.norm(projected(unit(rows), columns), axis=-1) ** 2
+
+
+def squared_cosines(rows: Array, others: Array) -> Array:
+    """Between each of `rows` and each of `others`."""
+    return abs(unit(rows) @ unit(others).conj().T) ** 2
+
+
+def resemblance(guides: Array, unmixing: Array, axes: PrincipalAxes) -> Array:
+    """Complex cosines ``(n_guides, n_outputs)`` of steering vectors with the outputs' columns.
+
+    A guide's error is alike on all sensors, and whitening would magnify it. A column's error is
+    alike on all white axes, and at the sensors a much stronger source would swamp it. So only
+    the axes that are much stronger than an output are whitened.
+    """
+    white, columns = guides @ axes.whitener.T, np.linalg.inv(unmixing)
+    own_powers = 1 / np.linalg.norm(unit(unmixing) @ axes.whitener, axis=1) ** 2
+    weights = 1 / (1 + MUCH_STRONGER * own_powers / axes.powers[:, None])
+    lengths = abs(white) ** 2 @ weights * (abs(columns) ** 2 * weights).sum(0)
+    return white.conj() @ (columns * weights) / np.sqrt(np.where(lengths > 0, lengths, 1))
+
+
+def unit(rows: Array) -> Array:
+    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.where(norms > 0, norms, 1)

@@ -1,0 +1,146 @@
+"""References as users have them: rough, with spare sensors, and with no count of the sources."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_cbss import ConstrainedNcFastICA, beamform
+from sklearn_cbss.datasets import steering_vectors
+from sklearn_cbss.metrics import si_sdr
+
+from ..scenes import antennas, complex_normal, real_mixture, sinr
+
+
+def losses(n_components=None, error=2, n_seeds=5, **options):
+    scenes = [antennas(seed, **options) for seed in range(n_seeds)]
+    guess = steering_vectors(error, len(scenes[0].mixing))
+    ica = ConstrainedNcFastICA(n_components, references=guess)
+    return np.array([np.diff(sinr(s, ica.fit(s.data).components_[0]))[0] for s in scenes])
+
+
+@pytest.mark.parametrize("n_components", [None, "auto", 3, 4, 7])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"error": -5},
+        {"decibels": (30, 10, 20), "gap": 7},
+        {"decibels": (20, 5, 20), "gap": 3, "error": 1},
+        {"decibels": (-3, 50, 20)},
+        {"decibels": (-15, 30, 20), "n_samples": 1000},
+    ],
+    ids=["plain", "far off", "the strongest", "a close jammer", "weak", "below the noise"],
+)
+def test_output_0_is_near_the_optimum(n_components, options):
+    assert losses(n_components, n_seeds=3, **options).max() < 1.5
+
+
+@pytest.mark.parametrize("n_components", [None, 4])
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [({}, 9), ({"n_sensors": 4, "gap": 30}, 7), ({"decibels": (30, 10, 20)}, 26)],
+    ids=["plain", "one spare", "the strongest"],
+)
+def test_a_gaussian_signal_beside_a_gaussian_jammer(n_components, options, most):
+    # Only the vector parts them, and 500 samples leave them correlated at -27 dB.
+    assert np.median(losses(n_components, wanted="noise", **options)) < most
+
+
+def test_the_noise_follows_the_signals_and_the_inverse_is_exact():
+    scene = antennas()
+    ica = ConstrainedNcFastICA(references=steering_vectors(2, 8))
+    Y = ica.fit_transform(scene.data)
+    assert Y.shape == scene.data.shape
+    assert_allclose(Y.var(0), 1)
+    assert_allclose(ica.inverse_transform(Y), scene.data, atol=1e-9)
+    assert_allclose(ica.set_params(n_components="auto").fit_transform(scene.data), Y[:, :3])
+
+
+@pytest.mark.parametrize("n_sensors", [4, 8])
+def test_similarity_is_low_where_no_source_is(n_sensors):
+    X = antennas(gap=35, n_sensors=n_sensors).data
+    right, wrong = (
+        ConstrainedNcFastICA(references=steering_vectors(angle, n_sensors)).fit(X).similarity_[0]
+        for angle in (2, -80)
+    )
+    assert right > 0.9
+    assert wrong < 0.4
+
+
+def test_channels_in_different_units():
+    scene, units = real_mixture(), np.array([1e-13, 1e-5, 1e-13])
+    for k in range(3):
+        ica = ConstrainedNcFastICA(references=(scene.mixing[:, k] + 0.02) * units)
+        assert si_sdr(scene.sources[:, k], ica.fit_transform(scene.data * units)[:, 0]) > 20
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("step", [StandardScaler(), PCA(), PCA(3)], ids=repr)
+def test_a_step_before_the_references_gives_the_source_or_the_remedy(step, seed):
+    scene = real_mixture(n_sources=4, seed=seed)
+    X, vector = scene.data * [1, 5, 0.2, 2], scene.mixing[:, 1] * [1, 5, 0.2, 2]
+    with pytest.raises(ValueError, match=r"reference_signals=beamform\(X_raw"):
+        make_pipeline(step, ConstrainedNcFastICA(references=vector)).fit(X)
+
+
+@pytest.mark.parametrize("step", [StandardScaler(), PCA()], ids=repr)
+def test_vectors_that_went_through_the_step_too_are_accepted(step):
+    scene = real_mixture(5000)
+    X = step.fit_transform(scene.data)
+    vector = np.diff(step.transform(np.array([np.zeros(3), scene.mixing[:, 1]])), axis=0)
+    Y = ConstrainedNcFastICA(references=vector).fit_transform(X)
+    assert si_sdr(scene.sources[:, 1], Y[:, 0]) > 25
+
+
+def test_a_rough_beam_names_its_source():
+    scene = antennas(decibels=(30, 10, 20), gap=7)
+    beam = beamform(scene.data, steering_vectors(-2, 8))
+    ica = ConstrainedNcFastICA().fit(scene.data, reference_signals=beam)
+    assert np.diff(sinr(scene, ica.components_[0])) < 1.5
+
+
+def test_a_pilot_finds_a_signal_below_the_noise():
+    scene = antennas(n_samples=4000, decibels=(-15, 30, 20))
+    ica = ConstrainedNcFastICA("auto").fit(scene.data, reference_signals=scene.sources[:, 0])
+    assert np.diff(sinr(scene, ica.components_[0])) < 0.5
+
+
+def test_a_pilot_parts_two_gaussians():
+    scene = antennas(wanted="noise")
+    pilot = scene.sources[:, 0] + complex_normal(np.random.default_rng(0), 500)
+    ica = ConstrainedNcFastICA().fit(scene.data, reference_signals=pilot)
+    assert sinr(scene, ica.components_[0])[0] > 18
+
+
+def blinking_eeg():
+    """The lead holds more of an ordinary rhythm than of the blinks, as real leads do."""
+    rng, time = np.random.default_rng(0), np.arange(8000)
+    blinks = np.exp(-(((time[:, None] - rng.uniform(0, 8000, 6)) / 8) ** 2)).sum(1)
+    sources = np.column_stack([blinks / blinks.std(), rng.logistic(0, 0.55, (8000, 15))])
+    mixing = rng.standard_normal((16, 16)) * np.geomspace(1, 0.01, 16)
+    lead = sources[:, :6] @ [0.4, 0.45, 0.3, 0.3, 0.3, 0.3] + 0.5 * rng.standard_normal(8000)
+    return sources @ mixing.T, lead, sources[:, 0] - sources[:, 0].mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("n_components", [5, 8, 12, None])
+def test_a_lead_gives_the_blinks_as_well_as_any_blind_output(n_components, seed):
+    X, lead, blinks = blinking_eeg()
+    ica = ConstrainedNcFastICA(n_components, random_state=seed)
+    blind = si_sdr(blinks, ica.fit_transform(X))
+    assert si_sdr(blinks, ica.fit_transform(X, reference_signals=lead)[:, 0]) > blind - 0.5
+
+
+def test_the_papers_remark_2_holds_a_high_floor_and_then_lets_go():
+    scene = real_mixture()
+    rough = scene.mixing[:, 0] + 0.3 * scene.mixing[:, 1]
+    ica = ConstrainedNcFastICA(references=rough, algorithm="parallel", rho=0.5, initial_rho=0.999)
+    assert si_sdr(scene.sources[:, 0], ica.fit_transform(scene.data)[:, 0]) > 25
+    assert ica.converged_
+    assert ica.n_iter_ > 10
+    with pytest.warns(UserWarning, match="did not converge"):
+        ica.set_params(max_iter=10, tol=0).fit(scene.data)
+    assert ica.similarity_ > 0.98
