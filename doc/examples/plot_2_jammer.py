@@ -3,7 +3,7 @@ A radio signal beside a jammer
 ==============================
 
 A QPSK signal arrives ten degrees from a jammer that is 20 dB stronger. Its direction is known only
-to within two degrees. A beamformer that allows for that error gets part of the way, and ICA the rest.
+to within two degrees. A robust beamformer gets part of the way, and ICA the rest.
 """
 
 import matplotlib.pyplot as plt

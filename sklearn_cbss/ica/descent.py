@@ -20,8 +20,8 @@ N_WARM_UP_STEPS = 10
 SOFT_BARRIER = 0.02
 #: Rival starts descend until their gradients are this share of the sampling error, or this long.
 TRIAL_TOLERANCE, N_TRIAL_STEPS = 0.1, 100
-#: Nats, over all samples, that one parameter can gain by chance, with a wide margin.
-CHANCE_PER_PARAMETER = 6
+#: Nats, over all samples, that one parameter might gain by chance; and that it seldom exceeds.
+POSSIBLE_GAIN, LIKELY_GAIN = 6.0, 1.5
 
 
 def solve_likelihood(
@@ -57,13 +57,15 @@ def solve_likelihood(
             point = min(point, _tried(guided, problem, max_iter), key=attrgetter("loss"))
             point = _trusting(point)
     point, n_iter, converged = lbfgs.minimize(point, max_iter=max_iter, tol=tol, report=report)
+    if references.to_sensors is not None:
+        point = _without_chance(point)
     return Solution(point.B, n_iter, converged, point.prior.similarity)
 
 
-def _are_gaussian(point: Likelihood) -> Array:
+def _are_gaussian(point: Likelihood, gain: float = POSSIBLE_GAIN) -> Array:
     """Which outputs are no further from Gaussian than fitting noise would take them."""
     samples, density, _ = point.problem
-    chance = CHANCE_PER_PARAMETER * (len(point.B) + 2) / samples.n_samples
+    chance = gain * (len(point.B) + 2) / samples.n_samples
     return point.negentropy + density.d * DELTA < chance
 
 
@@ -74,6 +76,17 @@ def _trusting(point: Likelihood) -> Likelihood:
     aims = np.where(is_gaussian, unit(references.aims), references.aims)
     problem = point.problem._replace(references=references._replace(aims=aims))
     return Likelihood(problem, point.B, point.k, point.shapes)
+
+
+def _without_chance(point: Likelihood) -> Likelihood:
+    """Give each steered Gaussian output its least variance, since all else would fit chance."""
+    rows = np.flatnonzero(_are_gaussian(point, LIKELY_GAIN)[: len(point.prior.similarity)])
+    if not len(rows):
+        return point
+    B = point.B.copy()
+    B[rows] = unit(np.linalg.inv(B)[:, rows].conj().T)
+    tidied = Likelihood(point.problem, B, point.k, point.shapes)
+    return tidied if tidied.loss < np.inf else point
 
 
 def _is_poor_match(point: Likelihood) -> bool:
