@@ -3,6 +3,10 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from inspect import currentframe
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any, TypeAlias
 
 from sklearn.exceptions import ConvergenceWarning
@@ -12,6 +16,9 @@ from tqdm import tqdm
 Report: TypeAlias = Callable[[float], None]
 #: Called for the user after each iteration, with its number (from 1) and its loss.
 Callback: TypeAlias = Callable[[int, float], object]
+
+_collected: ContextVar[list[str]] = ContextVar("collected_warnings")
+_OWN_MODULES = (__package__, "contextlib")  # whose decorators stand between our frames
 
 
 @contextmanager
@@ -38,11 +45,31 @@ def monitor(estimator: Any) -> Iterator[tuple[Report, list[float]]]:
             bar.close()
 
 
-def warn_unconverged(estimator: Any, advice: str = "", stacklevel: int = 4) -> None:
-    warnings.warn(
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this thread's calls of `warn`. ``catch_warnings`` would mix up several threads."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the nearest caller outside this package."""
+    if (messages := _collected.get(None)) is not None:
+        messages.append(message)
+        return
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    depth = len(list(takewhile(lambda name: name.startswith(_OWN_MODULES), modules)))
+    warnings.warn(message, category, stacklevel=depth + 1)
+
+
+def warn_unconverged(estimator: Any, advice: str = "") -> None:
+    warn(
         f"{type(estimator).__name__} did not converge. Consider increasing tolerance or the "
         f"maximum number of iterations (tol={estimator.tol}, max_iter={estimator.max_iter})."
         f"{advice}",
         ConvergenceWarning,
-        stacklevel=stacklevel,
     )

@@ -1,10 +1,15 @@
+import re
+import time
+
 import joblib
+import numpy as np
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_cbss.cli import main
+from sklearn_cbss.cli.batch import run_jobs
 from sklearn_cbss.metrics import make_amari_scorer
 
 from .scenes import room, separator
@@ -45,3 +50,24 @@ def test_a_batch_on_a_cluster_gives_the_serial_files(cluster, tmp_path, monkeypa
         assert_allclose(
             soundfile.read(f"remote/{file.name}")[0], soundfile.read(file)[0], atol=1e-6
         )
+
+
+def test_each_warning_names_its_own_file(cluster, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for k in range(8):
+        soundfile.write(f"{k}.wav", np.insert(room().data, [0] * (k % 2), 0, axis=1), 8000)
+    assert main(["separate", ".", "-o", "out", "--scheduler", cluster.scheduler_address]) == 0
+    warned = re.findall(r"warning: (\d).wav: .*dead", capsys.readouterr().err)
+    assert sorted(warned) == list("1357")
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_jobs_limits_the_recordings_at_a_time(cluster, n_jobs):
+    def job():
+        started = time.time()
+        time.sleep(0.3)
+        return started, time.time()
+
+    spans = [span for _, span in run_jobs([job] * 4, n_jobs, cluster.scheduler_address)]
+    assert max(sum(a <= start < b for a, b in spans) for start, _ in spans) <= n_jobs
+    assert len(spans) == 4

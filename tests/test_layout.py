@@ -12,7 +12,7 @@ LAYERS = [
     ["cli"],
     ["__init__"],
     ["plot"],
-    ["metrics", "datasets"],
+    ["metrics", "datasets", "io"],
     ["_inspection"],
     ["compose"],
     ["ica", "iva"],

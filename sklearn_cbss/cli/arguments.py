@@ -27,8 +27,15 @@ def make_parser() -> ArgumentParser:
         description="Write NAME_source1.wav, NAME_source2.wav and so on, loudest first.",
     )
     defaults, add = AuxIVA(), separate.add_argument
-    add("recordings", nargs="+", type=Path, metavar="RECORDING", help="WAV, FLAC, OGG, MP3, ...")
+    add(
+        "recordings",
+        nargs="+",
+        type=Path,
+        metavar="RECORDING",
+        help="a sound or video file, or a folder of them",
+    )
     add("-o", "--output", required=True, type=Path, metavar="DIR", help="folder for the sources")
+    add("--merge", action="store_true", help="the files are the microphones of one recording")
     add("--sources", type=count, metavar="N", help="number of sources (default: one per channel)")
     add("--update", choices=UPDATE_RULES, default=defaults.update, help="default: %(default)s")
     add(

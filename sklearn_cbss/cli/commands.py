@@ -1,104 +1,101 @@
 """The ``demo`` and ``separate`` commands."""
 
-import os
+import shutil
 import sys
 from argparse import Namespace
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from time import perf_counter
 
-import soundfile
-from joblib import Parallel, delayed, parallel_config
+import numpy as np
 from tqdm import tqdm
 
 from ..compose import SpectralSeparator
 from ..datasets import make_convolutive_mixture
 from ..metrics import si_sdr
-from .audio import publish, staging_area, write_sources
-from .recording import separate_file
+from .batch import Job, run_jobs
+from .inputs import Recording, find_recordings
+from .recording import Outcome, describe, separate_recording
+from .results import ResultFolder, write_wav_files
 
 
 def demo(options: Namespace) -> int:
     numbered = (Path("sklearn-cbss-demo" + (f"-{n}" if n > 1 else "")) for n in count(1))
-    folder = options.output or next(path for path in numbered if not path.exists())
-    names = ["mixture.wav", *(f"mixture_source{k}.wav" for k in (1, 2, 3))]
-    if not options.overwrite and any((folder / name).exists() for name in names):
-        raise ValueError(f"{folder} holds earlier results. Pass --overwrite, or choose another.")
-
+    path = options.output or next(path for path in numbered if not path.exists())
+    folder = ResultFolder(path, [], options.overwrite)
     scene = make_convolutive_mixture(3, random_state=0)
     mixture, rate = scene.data, scene.sample_rate
     started = perf_counter()
     talkers = SpectralSeparator().fit_transform(mixture)
     elapsed = perf_counter() - started
-    with staging_area(folder) as staging:
-        paths = [staging / name for name in names]
-        soundfile.write(paths[0], mixture, rate, "FLOAT")
-        write_sources([talkers], paths[1:], rate, len(talkers))
-        publish(paths, folder)
+    names = ["mixture.wav", *(f"mixture_source{k + 1}.wav" for k in range(talkers.shape[1]))]
+    with folder.staging_area() as staging:
+        files = [staging / name for name in names]
+        write_wav_files([[mixture, *np.hsplit(talkers, talkers.shape[1])]], files, rate)
+        folder.publish(files, "mixture")
 
     before, after = si_sdr(scene.sources, mixture[:, 0]), si_sdr(scene.sources, talkers)
     print(f"Separated {len(mixture) / rate:.0f} s of three synthetic talkers in {elapsed:.2f} s.")
     print(f"SI-SDR went from {before:.1f} dB to {after:.1f} dB: a gain of {after - before:.1f} dB.")
-    print(f"Wrote {', '.join(names)} to {folder}")
+    print(f"Wrote {', '.join(names)} to {path}")
     return 0
 
 
 def separate(options: Namespace) -> int:
     if options.plot and not find_spec("matplotlib"):
         raise ImportError("--plot needs matplotlib: pip install matplotlib")
-    names = _result_names(options.recordings)
-    is_batch = len(names) > 1
-    is_local = options.scheduler is None and (options.jobs in (None, 1) or not is_batch)
-    status = 0
-    with _backend(options.scheduler), staging_area(options.output) as staging:
-        n_jobs = 1 if is_local else options.jobs or -1
-        outcomes = Parallel(n_jobs, return_as="generator", batch_size=1)(
-            delayed(separate_file)(
-                path.absolute(), name, staging, options, is_local and not options.quiet
-            )
-            for path, name in names.items()
-        )
-        hidden = True if options.quiet or not is_batch else None  # None: only on a terminal
-        progress = tqdm(outcomes, total=len(names), unit="file", leave=False, disable=hidden)
-        for outcome, path in zip(progress, names):
-            for warning in outcome.warnings:
-                tqdm.write(f"warning: {path}: {warning}", sys.stderr)
-            if outcome.error is not None:
-                tqdm.write(f"error: {path}: {outcome.error}", sys.stderr)
-                status = 1
-            for name in [] if options.quiet else outcome.written:
-                tqdm.write(str(options.output / name))
-    return status
+    found = find_recordings(options.recordings, options.merge)
+    inputs = [file for recording in found for file in recording.files]
+    folder = ResultFolder(options.output, inputs, options.overwrite)
+    recordings = [r for r in found if _report(r, _checked(r, folder), options.quiet)]
+    n_failed = len(found) - len(recordings)
+
+    n_jobs = options.jobs if len(recordings) > 1 else 1
+    show_progress = options.scheduler is None and n_jobs in (None, 1) and not options.quiet
+    with folder.staging_area() as staging:
+        jobs: list[Job] = [
+            partial(separate_recording, recording, staging / str(index), options, show_progress)
+            for index, recording in enumerate(recordings)
+        ]
+        hidden = True if options.quiet or len(jobs) < 2 else None  # None: only on a terminal
+        outcomes = run_jobs(jobs, n_jobs, options.scheduler)
+        for index, outcome in tqdm(
+            outcomes, total=len(jobs), unit="file", leave=False, disable=hidden
+        ):
+            outcome = _published(recordings[index], outcome, folder)
+            shutil.rmtree(staging / str(index), ignore_errors=True)  # the next may need the space
+            n_failed += not _report(recordings[index], outcome, options.quiet)
+    return int(n_failed > 0)
 
 
-def _result_names(recordings: list[Path]) -> dict[Path, str]:
-    """Each file's stem; where stems clash, with the folders and suffix that tell them apart."""
-    paths = {Path(os.path.normpath(path.absolute())): path for path in recordings}
-    root = os.path.commonpath([path.parent for path in paths])
-    stems = Counter(path.stem.casefold() for path in paths)
-    names = {
-        given: path.stem
-        if stems[path.stem.casefold()] == 1
-        else "_".join(path.relative_to(root).parts).replace(".", "_")
-        for path, given in paths.items()
-    }
-    if len(set(names.values())) < len(names):
-        raise ValueError("Two recordings would give results of the same name. Rename one.")
-    return names
+def _checked(recording: Recording, folder: ResultFolder) -> Outcome:
+    """Refuse now what would be refused after all the work."""
+    try:
+        if recording.error is None:
+            folder.earlier_results(recording.name)
+            folder.check_replaceable([folder.path / f"{recording.name}_source1.wav"])
+    except (ValueError, OSError) as error:
+        return Outcome(error=describe(error))
+    return Outcome(error=recording.error)
 
 
-@contextmanager
-def _backend(scheduler: str | None) -> Iterator[None]:
-    if scheduler is None:
-        yield
-        return
-    if not find_spec("distributed"):
-        raise ImportError('--scheduler needs Dask: pip install "dask[distributed]"')
-    from distributed import Client
+def _published(recording: Recording, outcome: Outcome, folder: ResultFolder) -> Outcome:
+    if outcome.error is not None:
+        return outcome
+    try:
+        return outcome._replace(files=folder.publish(list(outcome.files), recording.name))
+    except (ValueError, OSError) as error:
+        return Outcome(error=describe(error))
 
-    with Client(scheduler, timeout=10), parallel_config(backend="dask"):
-        yield
+
+def _report(recording: Recording, outcome: Outcome, quiet: bool) -> bool:
+    """Print an outcome, and say whether it is a success."""
+    for warning in outcome.warnings:
+        tqdm.write(f"warning: {recording.label}: {warning}", sys.stderr)
+    if outcome.error is not None:
+        tqdm.write(f"error: {recording.label}: {outcome.error}", sys.stderr)
+    for file in [] if quiet else outcome.files:
+        tqdm.write(str(file))
+    return outcome.error is None

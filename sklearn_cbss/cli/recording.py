@@ -1,80 +1,72 @@
-"""Separating one audio file."""
+"""Separating one recording into a folder of its own."""
 
-import glob
-import warnings
+import errno
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
-import soundfile
 from tqdm import tqdm
 
 from .._arrays import Array
+from .._progress import collected_warnings
 from ..compose import SpectralSeparator
+from ..io import AudioReader
 from ..iva import AuxIVA
 from ..plot import SourcesDisplay
 from ..preprocessing import STFT
-from .audio import open_recording, publish, read_blocks, write_sources
+from .inputs import Recording
+from .results import mark, write_wav_files
 
-#: What bad input or a full disk raises; anything else is a bug, and shows its traceback.
-USER_ERRORS = (ValueError, OSError, ImportError, MemoryError, soundfile.SoundFileError)
 PLOTTED_SECONDS = 30
 
 
 class Outcome(NamedTuple):
-    written: list[str]
-    warnings: list[str]
+    files: Sequence[Path] = ()
+    warnings: Sequence[str] = ()
     error: str | None = None
 
 
-def one_line(message: object) -> str:
-    return " ".join(str(message).split())
+def describe(error: BaseException) -> str:
+    """One line that names the cause."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "the disk is full. Free some space, or choose another folder."
+    if isinstance(error, MemoryError):
+        return "there is not enough memory. Lower --jobs or --frame."
+    is_expected = isinstance(error, ValueError | OSError | ImportError)
+    return " ".join(str(error).split() if is_expected else repr(error).split())
 
 
-def separate_file(
-    path: Path, name: str, staging: Path, options: Namespace, show_progress: bool
+def separate_recording(
+    recording: Recording, folder: Path, options: Namespace, show_progress: bool
 ) -> Outcome:
-    """Separate into `staging`, and move the results to the folder above once all are whole."""
-    with warnings.catch_warnings(record=True) as caught:
-        try:
-            earlier = _earlier_results(staging.parent, name)
-            if earlier and not options.overwrite:
-                raise ValueError(
-                    f"{earlier[0]} exists. Pass --overwrite, or choose another folder."
-                )
-            staged = _separate(path, staging, name, options, show_progress)
-            written = publish(staged, staging.parent)
-            for stale in set(earlier) - set(written):
-                stale.unlink()
-        except USER_ERRORS as error:
-            for unfinished in _earlier_results(staging, name):
-                unfinished.unlink()
-            return Outcome([], [], one_line(error))
-    return Outcome([file.name for file in written], [one_line(w.message) for w in caught])
-
-
-def _earlier_results(folder: Path, name: str) -> list[Path]:
-    endings = ["[0-9].wav", "[0-9][0-9].wav", "[0-9][0-9][0-9].wav", "s.png"]
-    return sorted(
-        path for end in endings for path in folder.glob(f"{glob.escape(name)}_source{end}")
-    )
+    """Whatever goes wrong with one recording is its own outcome, and leaves the others alone."""
+    try:
+        with collected_warnings() as warnings:
+            return Outcome(_separate(recording, folder, options, show_progress), warnings)
+    except Exception as error:
+        return Outcome(error=describe(error))
 
 
 def _separate(
-    path: Path, folder: Path, name: str, options: Namespace, show_progress: bool
+    recording: Recording, folder: Path, options: Namespace, show_progress: bool
 ) -> list[Path]:
-    with open_recording(path) as file:
-        rate, n_samples, n_channels = file.samplerate, file.frames, file.channels
-    if (options.sources or 0) > n_channels:
+    reader, name = AudioReader(recording.source), recording.name
+    rate = reader.sample_rate
+    if reader.n_channels < 2:
         raise ValueError(
-            f"{n_channels} channels cannot be separated into {options.sources} sources. "
+            "the file is mono, and separation needs at least two microphones. If each has a file "
+            "of its own, give them all and pass --merge."
+        )
+    if (options.sources or 0) > reader.n_channels:
+        raise ValueError(
+            f"{reader.n_channels} channels cannot be separated into {options.sources} sources. "
             "Lower --sources, or record with more microphones."
         )
     bar = tqdm(
-        total=2 * n_samples,
+        total=2 * reader.estimated_seconds * rate or None,
         bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
         delay=0.5,
         leave=False,
@@ -82,11 +74,12 @@ def _separate(
     )
 
     def blocks(stage: str, next_stage: str) -> Iterator[Array]:
-        bar.set_description(f"{path.name}: {stage}", refresh=False)
-        for block in read_blocks(path):
+        bar.set_description(f"{name}: {stage}", refresh=False)
+        for block in reader:
             yield block
+            bar.total = bar.total and max(bar.total, bar.n + len(block))  # a header can be wrong
             bar.update(len(block))
-        bar.set_description(f"{path.name}: {next_stage}", refresh=bar.format_dict["elapsed"] > 0.5)
+        bar.set_description(f"{name}: {next_stage}", refresh=bar.format_dict["elapsed"] > 0.5)
 
     with bar:
         separator = _make_separator(rate, options)
@@ -94,7 +87,9 @@ def _separate(
         separator.fit_blocks(blocks("reading", "separating"))
         count = separator.components_.shape[1]
         paths = [folder / f"{name}_source{k}.wav" for k in range(1, count + 1)]
-        write_sources(separator.transform_blocks(blocks("writing", "done")), paths, rate, n_samples)
+        folder.mkdir(exist_ok=True)
+        sources = separator.transform_blocks(blocks("writing", "done"))
+        write_wav_files((np.hsplit(block, count) for block in sources), paths, rate)
     if options.plot:
         paths.append(_plot(paths, rate, folder / f"{name}_sources.png"))
     return paths
@@ -117,10 +112,10 @@ def _make_separator(rate: int, options: Namespace) -> SpectralSeparator:
 def _plot(sources: list[Path], rate: int, path: Path) -> Path:
     from matplotlib.figure import Figure  # not pyplot, so that no screen is needed
 
-    signals = np.column_stack([soundfile.read(file, PLOTTED_SECONDS * rate)[0] for file in sources])
+    signals = next(iter(AudioReader(sources, block_size=PLOTTED_SECONDS * rate)))
     figure = Figure(figsize=(9, 1 + 1.6 * len(sources)), layout="constrained")
     names = [f"source {k}" for k in range(1, len(sources) + 1)]
     display = SourcesDisplay(signals, sample_rate=rate, names=names)
     display.plot(figure.subplots(len(sources), sharex=True), kind="spectrogram")
-    figure.savefig(path)
+    figure.savefig(path, metadata={"Comment": mark(path)})
     return path

@@ -1,13 +1,12 @@
 """`NcFastICA` and `fastica`: scikit-learn's FastICA, for complex data too."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from .._arrays import Array, move_like
 from .._parallel import own_threads
-from .._progress import warn_unconverged
+from .._progress import warn, warn_unconverged
 from .._validation import check_input, check_option, check_size
 from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
 from ..spatial.counting import noise_floor
@@ -159,15 +158,13 @@ class NcFastICA(BaseICA):
         count = self._requested
         if not self.whiten:
             if self.n_components is not None:
-                warnings.warn("Ignoring n_components with whiten=False.", stacklevel=4)
+                warn("Ignoring n_components with whiten=False.")
             unchanged = np.eye(X.shape[1])
             if self.algorithm == "likelihood":  # it relies on exact whiteness, at any scale
                 return signal_axes(X)
             return np.zeros(X.shape[1]), PrincipalAxes(unchanged, unchanged, np.True_)
         if count is not None and count > min(X.shape):
-            warnings.warn(
-                f"n_components is too large: it will be set to {min(X.shape)}", stacklevel=4
-            )
+            warn(f"n_components is too large: it will be set to {min(X.shape)}")
         count = min(count or X.shape[1], *X.shape)
         mean, axes = signal_axes(X, count)
         if self._counts_signals:

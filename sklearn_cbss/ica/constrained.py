@@ -244,7 +244,7 @@ class ConstrainedNcFastICA(BaseICA):
         if not self.converged_:
             cycling = self.algorithm != "likelihood" and len(self.similarity_)
             advice = ' With references the fixed point can cycle: try algorithm="likelihood".'
-            warn_unconverged(self, advice if cycling else "", stacklevel=5)
+            warn_unconverged(self, advice if cycling else "")
 
     def _memory(self, extraction: Extraction) -> int:
         if isinstance(self.window, str):

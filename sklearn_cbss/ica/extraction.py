@@ -100,7 +100,7 @@ def extract(window: Window, settings: Settings, last: Tracks | None) -> Extracti
 def _subspace(X: Array, mean: Array, axes: PrincipalAxes, settings: Settings) -> Subspace:
     if settings.only_signals:
         return Subspace.find(X, mean, axes, axes.rank)
-    size = count_components(axes, settings.n_components, stacklevel=6)
+    size = count_components(axes, settings.n_components)
     space = Subspace.find(X, mean, axes, size)
     if size < axes.rank and not settings.is_likelihood:
         space = space._replace(n_signals=size, n_fitted=size)  # the paper trusts its count

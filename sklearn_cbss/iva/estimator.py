@@ -23,6 +23,7 @@ from .._validation import (
     check_unweighted,
     resolve,
 )
+from ..preprocessing.mono import is_mono
 from ..preprocessing.principal_axes import choose_reference, count_components, spectral_axes
 from .separation import separate
 from .source_models import SOURCE_MODELS, SourceModel
@@ -150,10 +151,10 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         check_integer(self.n_components, "n_components", 1, X.shape[2], optional=True)
         X = _without_silence(X)
         axes = spectral_axes(X)
-        if axes.rank < 2:
+        if axes.rank < 2 or is_mono(X):
             raise ValueError(
-                "The channels are identical up to gain, or all but one are silent, so there is "
-                "nothing to separate by. Record with two or more microphones."
+                "The channels are identical up to gain and faint noise, or all but one are silent, "
+                "so there is nothing to separate by. Record with two or more microphones."
             )
         reference = choose_reference(axes, self.reference_channel)
         n_sources = count_components(axes, self.n_components)

@@ -4,7 +4,6 @@ Passes over the data run on its device in double precision. The small matrices t
 are NumPy arrays, with a leading axis of bins for spectra.
 """
 
-import warnings
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -22,6 +21,7 @@ from .._arrays import (
     to_host,
 )
 from .._parallel import MIB, map_blocks, split, sum_blocks
+from .._progress import warn
 from .._validation import check_integer
 
 #: A direction is empty if its amplitude, beside that of the channels it is made of, is below
@@ -260,7 +260,7 @@ def _checked(axes: PrincipalAxes) -> PrincipalAxes:
     return axes.leading(axes.rank)
 
 
-def count_components(axes: PrincipalAxes, requested: int | None, stacklevel: int = 4) -> int:
+def count_components(axes: PrincipalAxes, requested: int | None) -> int:
     """How many components there can be, with a warning if that is fewer than wanted."""
     n_channels = axes.whitener.shape[-1]
     wanted = n_channels if requested is None else requested
@@ -272,11 +272,10 @@ def count_components(axes: PrincipalAxes, requested: int | None, stacklevel: int
             else "some channels are copies or sums of others, as after average referencing, or "
             "there are too few samples"
         )
-        warnings.warn(
+        warn(
             f"There are some small singular values: the {n_channels} channels have rank "
             f"{axes.rank}, because {cause}. Keeping {axes.rank} components; set "
             f"n_components={axes.rank} to silence this.",
-            stacklevel=stacklevel,
         )
     return min(wanted, axes.rank)
 
