@@ -130,7 +130,7 @@ class SpectralSeparator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         Parameters
         ----------
         blocks : iterable of array-like of shape (n_samples, n_channels)
-            Consecutive pieces of any lengths, such as an :class:`~sklearn_cbss.io.AudioReader` gives.
+            Consecutive pieces of any lengths, as from :class:`~sklearn_cbss.io.AudioReader`.
 
         Returns
         -------

@@ -65,10 +65,10 @@ class ResultFolder:
     def __init__(self, path: Path, inputs: Iterable[Path], overwrite: bool) -> None:
         self.path, self.overwrite = path, overwrite
         self._inputs = {_identity(file)[:2] for file in inputs if file.exists()}
-        self._at_start = {file: _identity(file) for file in self._files()}
+        self._at_start = {file: _identity(file) for file in self._files() if file.is_file()}
 
     def _files(self) -> list[Path]:
-        return sorted(filter(Path.is_file, self.path.iterdir())) if self.path.is_dir() else []
+        return list(self.path.iterdir()) if self.path.is_dir() else []
 
     def earlier_results(self, name: str) -> list[Path]:
         """Those of a recording that are not inputs; or an error if they may not be replaced."""
@@ -78,7 +78,7 @@ class ResultFolder:
             for file in self._files()
             if recording_of(file) == key and is_ours(file) and not self._is_input(file)
         ]
-        self.check_replaceable(ours)
+        self.check_replaceable(sorted(ours))
         return ours
 
     def check_replaceable(self, files: list[Path]) -> None:
