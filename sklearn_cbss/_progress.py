@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from inspect import currentframe
 from itertools import takewhile
 from traceback import walk_stack
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from sklearn.exceptions import ConvergenceWarning
 from tqdm import tqdm
@@ -21,28 +21,42 @@ _collected: ContextVar[list[str]] = ContextVar("collected_warnings")
 _OWN_MODULES = (__package__, "contextlib")  # whose decorators stand between our frames
 
 
-@contextmanager
-def monitor(estimator: Any) -> Iterator[tuple[Report, list[float]]]:
-    """Give a solver's `Report`, serving ``verbose`` and ``callback``, and the losses so far."""
-    callback = getattr(estimator, "callback", None)
-    if callback is not None and not callable(callback):
-        raise ValueError(f"callback must be a function (iteration, loss), got {callback!r}.")
-    bar = tqdm(desc=type(estimator).__name__) if getattr(estimator, "verbose", False) else None
-    losses: list[float] = []
+class Monitor:
+    """Serves an estimator's ``verbose`` and ``callback`` during a fit, and keeps its losses."""
 
-    def report(loss: float) -> None:
-        losses.append(loss)
-        if bar is not None:
-            bar.set_postfix(loss=loss, refresh=False)
-            bar.update()
-        if callback is not None:
-            callback(len(losses), loss)
+    def __init__(self, estimator: Any) -> None:
+        self._callback = getattr(estimator, "callback", None)
+        if self._callback is not None and not callable(self._callback):
+            raise ValueError(
+                f"callback must be a function (iteration, loss), got {self._callback!r}."
+            )
+        self._name = type(estimator).__name__
+        self._bar = tqdm(desc=self._name) if getattr(estimator, "verbose", False) else None
+        self.losses: list[float] = []
 
-    try:
-        yield report, losses
-    finally:
-        if bar is not None:
-            bar.close()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def report_start(self, loss: float) -> None:
+        """A step of the start, whose loss is not that of the iteration."""
+        if self._bar is not None:
+            self._bar.set_description_str(f"{self._name}, start", refresh=not self._bar.n)
+            self._bar.update()
+
+    def report(self, loss: float) -> None:
+        self.losses.append(loss)
+        if self._bar is not None:
+            if len(self.losses) == 1:
+                self._bar.set_description_str(self._name, refresh=False)
+                self._bar.reset()
+            self._bar.set_postfix(loss=loss, refresh=False)
+            self._bar.update()
+        if self._callback is not None:
+            self._callback(len(self.losses), loss)
 
 
 @contextmanager

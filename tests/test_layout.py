@@ -18,7 +18,7 @@ LAYERS = [
     ["ica", "iva"],
     ["spatial"],
     ["preprocessing"],
-    ["_validation", "_filtering", "_entropy", "_progress", "_linalg", "_matching"],
+    ["_validation", "_filtering", "_entropy", "_progress", "_linalg", "_matching", "_tags"],
     ["_parallel"],
     ["_arrays"],
 ]

@@ -37,7 +37,12 @@ def make_parser() -> ArgumentParser:
     add("-o", "--output", required=True, type=Path, metavar="DIR", help="folder for the sources")
     add("--merge", action="store_true", help="the files are the microphones of one recording")
     add("--sources", type=count, metavar="N", help="number of sources (default: one per channel)")
-    add("--update", choices=UPDATE_RULES, default=defaults.update, help="default: %(default)s")
+    add(
+        "--update",
+        choices=["auto", *UPDATE_RULES],
+        default=defaults.update,
+        help="default: %(default)s",
+    )
     add(
         "--source-model",
         choices=SOURCE_MODELS,
@@ -62,7 +67,7 @@ def make_parser() -> ArgumentParser:
         "--reference-channel",
         type=int,
         metavar="INDEX",
-        help="the microphone, from 0, whose sound the sources get (default: the first live one)",
+        help="the microphone, from 0, whose sound the sources get (default: automatic)",
     )
     add("--plot", action="store_true", help="also save spectrograms, as NAME_sources.png")
     add("-j", "--jobs", type=int, metavar="N", help="recordings at a time; -1 for one per core")

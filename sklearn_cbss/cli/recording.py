@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 from tqdm import tqdm
 
 from .._arrays import Array
 from .._progress import collected_warnings
 from ..compose import SpectralSeparator
+from ..compose.frames import frame_length
 from ..io import AudioReader
 from ..iva import AuxIVA
 from ..plot import SourcesDisplay
@@ -96,7 +96,6 @@ def _separate(
 
 
 def _make_separator(rate: int, options: Namespace) -> SpectralSeparator:
-    hop = scipy.fft.next_fast_len(max(1, round(options.frame * rate / 4)), real=True)
     iva = AuxIVA(
         options.sources,
         update=options.update,
@@ -106,7 +105,7 @@ def _make_separator(rate: int, options: Namespace) -> SpectralSeparator:
         else options.reference_channel,
         max_iter=options.max_iter,
     )
-    return SpectralSeparator(iva, stft=STFT(4 * hop))
+    return SpectralSeparator(iva, stft=STFT(frame_length(rate, options.frame)))
 
 
 def _plot(sources: list[Path], rate: int, path: Path) -> Path:

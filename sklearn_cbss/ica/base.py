@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, is_complex, is_single, move_like, to_host
 from .._entropy import independence
 from .._filtering import filter_signals
-from .._progress import monitor
+from .._progress import Monitor
 from .._validation import (
     as_array,
     check_input,
@@ -85,8 +85,9 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Unmix the white components."""
         warm, contrast = warm_start is not None, self._contrast()
         start = self._start(len(axes.whitener), X) if warm_start is None else warm_start
-        with monitor(self) as (report, losses):
-            options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "report": report}
+        with Monitor(self) as monitor:
+            options: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol}
+            options["report"] = monitor.report
             if contrast is None or self.algorithm == "likelihood":
                 # Its line search compares losses, which takes double precision.
                 samples = WhiteSamples(X, mean, axes.whitener, single=False)
@@ -104,7 +105,7 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                     start = start_at_references(start, references)
                 options["deflation"] = self.algorithm == "deflation"
                 solution = solve_fixed_point(samples, contrast, start, references, **options)
-        return solution._replace(losses=losses)
+        return solution._replace(losses=monitor.losses)
 
     def _store(self, X: Array, components: Array, mixing: Array, solution: Solution) -> None:
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged

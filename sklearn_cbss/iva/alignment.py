@@ -1,9 +1,9 @@
 """Putting the sources in the same order in every bin.
 
 Two kinds of evidence decide. A source's share of the power rises and falls together in nearby
-bins; and its phase differences between microphones are nearly linear in frequency. Matching
-single bins against their surroundings cannot undo a swap of everything above some frequency,
-since each side then agrees with itself, so those swaps are searched for directly.
+bins and in harmonics; and its phase differences between microphones are nearly linear in
+frequency. Matching single bins against their surroundings cannot undo a swap of everything above
+some frequency, since each side then agrees with itself, so those swaps are searched for directly.
 
 An order is an array ``(n_bins, n_sources)``: the output that holds each source in each bin.
 """
@@ -28,7 +28,9 @@ MAX_MICROPHONES = 5
 N_ROUNDS = 2
 
 
-def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Array:
+def align(
+    demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
+) -> Array:
     """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
     n_bins, n_sources = len(bins), len(demixing)
     width = min(MAX_BAND_WIDTH, max(1, n_bins // 32))
@@ -44,18 +46,33 @@ def align(demixing: Array, signals: Array, dewhitener: Array, bins: Array) -> Ar
     steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
     group_of_bin = np.repeat(group_of_band, width)[:n_bins]
     distances = (GROUP_WIDTH * abs(steps[:, None] - steps)).astype(np.float32)
+    kinship = _harmonic_kinship(group_of_band)
 
     order = np.tile(np.arange(n_sources), (n_bins, 1))
     for _ in range(N_ROUNDS):
         groups = _group_envelopes(envelopes, order, group_of_band)
         swaps = _undo_swaps(groups, np.exp(-distances / CUT_REACH))
         order = _taken(order, swaps[group_of_bin])
-        templates = _unit(_smoothed(np.exp(-distances / BIN_REACH), _taken(groups, swaps)))
-        scores = envelopes @ move_like(templates[group_of_band], envelopes).mT
+        groups = _taken(groups, swaps)
+        templates = _unit(_smoothed(np.exp(-distances / BIN_REACH), groups))[group_of_band]
+        low = templates[: len(kinship)]
+        low[...] = _unit(low + _unit(_smoothed(kinship, _unit(groups))))
+        scores = envelopes @ move_like(templates, envelopes).mT
         scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
-        order = _best_orders(scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins))
+        if by_delays:
+            scores = scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins)
+        order = _best_orders(scores)
     rows = namespace(demixing).asarray(order.T[:, None].copy(), device=demixing.device)
     return namespace(demixing).take_along_axis(demixing, rows, axis=0)
+
+
+def _harmonic_kinship(group_of_band: Array) -> Array:
+    """Which groups hold other harmonics of each low band's sound: ``(n_low_bands, n_groups)``."""
+    bands = np.arange(len(group_of_band) // 4)
+    kinship = np.zeros((len(bands), group_of_band[-1] + 1), np.float32)
+    for ratio, position in [(0.5, 0.5), (2, 0.25), (2, 0.75), (3, 0.25), (3, 0.75)]:
+        kinship[bands, group_of_band[(ratio * (bands + position)).astype(int)]] += 1
+    return kinship
 
 
 def _envelopes(demixing: Array, signals: Array, width: int) -> Array:
@@ -169,7 +186,9 @@ def _taken(values: Array, order: Array) -> Array:
 
 
 def _smoothed(weights: Array, envelopes: Array) -> Array:
-    return (weights @ envelopes.reshape(len(envelopes), -1)).reshape(-1, *envelopes.shape[1:])
+    return (weights @ envelopes.reshape(len(envelopes), -1)).reshape(
+        len(weights), *envelopes.shape[1:]
+    )
 
 
 def _unit(envelopes: Array) -> Array:

@@ -11,8 +11,10 @@ from .._arrays import Array, move_like, to_host
 from .._entropy import spectral_independence
 from .._filtering import filter_spectra
 from .._parallel import own_threads
-from .._progress import Callback, monitor, warn_unconverged
+from .._progress import Callback, Monitor, warn_unconverged
+from .._tags import SpectraOutMixin, StageTags
 from .._validation import (
+    as_array,
     check_bins,
     check_input,
     check_integer,
@@ -23,9 +25,10 @@ from .._validation import (
     check_unweighted,
     resolve,
 )
+from ..preprocessing.health import assess
 from ..preprocessing.mono import is_mono
 from ..preprocessing.principal_axes import choose_reference, count_components, spectral_axes
-from .separation import separate
+from .separation import Method, n_separated, separate
 from .source_models import SOURCE_MODELS, SourceModel
 from .updates import UPDATE_RULES, UpdateRule
 
@@ -33,19 +36,21 @@ from .updates import UPDATE_RULES, UpdateRule
 MIN_FRAMES = 8
 
 
-class AuxIVA(TransformerMixin, BaseEstimator):
+class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
     """Separate a convolutive mixture, given as spectra, by independent vector analysis.
 
     Each output is one source as the reference channel hears it, loudest first. The result is
-    deterministic. For waveforms, use :class:`SpectralSeparator`.
+    deterministic. For waveforms, use :class:`SpectralSeparator`. Silent frames, frames in which a
+    microphone fails, and channels that are faulty throughout take no part in the fit.
 
     Parameters
     ----------
     n_components : int, optional
         Number of sources; by default the rank of the channels. With fewer, the spare channels
-        take away noise and echo, and the loudest sources are returned.
-    update : {"ipa", "ip", "ip2", "iss", "iss2"} or UpdateRule, default="ipa"
-        The update rule. IPA needs several times fewer iterations than IP or ISS.
+        take away noise and echo, and the outputs with the most sound of their own are returned.
+    update : {"auto", "ipa", "ip", "ip2", "iss", "iss2"} or UpdateRule, default="auto"
+        The update rule, of the start too. "auto" is the quickest: IP2 for two channels, IPA for
+        up to eight, and ISS2 for more.
     source_model : {"subband", "gauss", "laplace", "nmf"} or SourceModel, default="subband"
         How a source's power varies. The sub-band model separates speech best; "nmf" is ILRMA.
     accelerate : bool, default=True
@@ -56,9 +61,10 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         AuxIVA. Without it, full-band models start from the principal components, and the
         others from a short full-band separation.
     reference_channel : int or "auto", default="auto"
-        The channel whose scale and colour the sources get; "auto" is the first live one.
+        The channel whose scale and colour the sources get. "auto" is the first healthy one,
+        except for a source that another microphone hears far better.
     max_iter : int, default=200
-        The most iterations, not counting the start, which chooses its own rule.
+        The most iterations, not counting the start.
     tol : float or "auto", default="auto"
         Stop when an iteration lowers the cost by less than this for each source; with 0, run
         `max_iter`. From an aligned start "auto" is ``0.2 (n_components - 1) / n_frames`` but
@@ -70,6 +76,8 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         Whether to show a progress bar.
     callback : callable, optional
         Called as ``callback(iteration, loss)`` after each iteration.
+    init : array-like of shape (n_bins, n_filters, n_channels), optional
+        Filters that replace the start, such as the ``components_`` of an earlier fit.
 
     Attributes
     ----------
@@ -78,7 +86,9 @@ class AuxIVA(TransformerMixin, BaseEstimator):
     mixing_ : array of shape (n_bins, n_channels, n_components)
         Takes sources back to channels.
     reference_channel_ : int
-        The reference channel used.
+        The common reference channel.
+    reference_channels_ : ndarray of shape (n_components,)
+        The channel at which each source is rendered.
     loss_curve_ : ndarray of shape (n_iter,)
         The cost after each iteration.
     n_iter_ : int
@@ -106,7 +116,7 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         self,
         n_components: int | None = None,
         *,
-        update: str | UpdateRule = "ipa",
+        update: str | UpdateRule = "auto",
         source_model: str | SourceModel = "subband",
         accelerate: bool = True,
         align: bool = True,
@@ -116,6 +126,7 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         precision: str = "single",
         verbose: bool = False,
         callback: Callback | None = None,
+        init: Any = None,
     ) -> None:
         self.n_components = n_components
         self.update = update
@@ -128,6 +139,7 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         self.precision = precision
         self.verbose = verbose
         self.callback = callback
+        self.init = init
 
     @own_threads()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -149,41 +161,69 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         X = check_input(self, X, ndim=[3], reset=True)
         check_size(X, min_channels=2)
         check_integer(self.n_components, "n_components", 1, X.shape[2], optional=True)
-        X = _without_silence(X)
-        axes = spectral_axes(X)
+        health = assess(X, n_needed=self.n_components or 2, balance=self.align)
+        X = _counted_frames(X, health.frames)
+        channels = health.channels
+        if health.was_white and self.n_components is not None:
+            # Their powers tell nothing, but `Whitening` has put the strongest first.
+            is_early = np.arange(X.shape[2]) < n_separated(self.n_components)
+            channels = channels & (is_early | (np.arange(X.shape[2]) == self.reference_channel))
+        axes = spectral_axes(X, channels, health.was_white)
         if axes.rank < 2 or is_mono(X):
             raise ValueError(
                 "The channels are identical up to gain and faint noise, or all but one are silent, "
                 "so there is nothing to separate by. Record with two or more microphones."
             )
-        reference = choose_reference(axes, self.reference_channel)
+        microphone = choose_reference(axes, self.reference_channel)
         n_sources = count_components(axes, self.n_components)
-        with monitor(self) as (report, losses):
-            components, mixing, converged = separate(
+        method = Method(
+            rule,
+            model,
+            align=self.align,
+            single=self.precision == "single",
+            accelerate=self.accelerate,
+            max_iter=self.max_iter,
+            tol=self._tolerance(n_sources, len(X)),
+        )
+        with Monitor(self) as monitor:
+            result = separate(
                 X,
                 axes,
                 n_sources,
-                reference,
-                rule,
-                model,
-                align=self.align,
-                single=self.precision == "single",
-                accelerate=self.accelerate,
-                max_iter=self.max_iter,
-                tol=self._tolerance(n_sources, len(X)),
-                report=report,
+                method,
+                microphone=microphone,
+                may_choose_microphones=self.reference_channel == "auto" and not health.was_white,
+                has_delays=not health.was_white or n_sources == X.shape[2],
+                init=self._checked_init(X),
+                report_start=monitor.report_start,
+                report=monitor.report,
             )
-        self.components_, self.mixing_ = move_like(components, X), move_like(mixing, X)
-        self.reference_channel_, self.converged_ = reference, converged
-        self.loss_curve_, self.n_iter_ = np.array(losses), len(losses)
-        if self.tol != 0 and not converged:
+        self.components_ = move_like(result.components, X)
+        self.mixing_ = move_like(result.mixing, X)
+        self.reference_channel_, self.reference_channels_ = microphone, result.microphones
+        self.loss_curve_, self.n_iter_ = np.array(monitor.losses), len(monitor.losses)
+        self.converged_ = result.converged
+        if self.tol != 0 and not self.converged_:
             warn_unconverged(self)
         return self
 
-    def _check_parameters(self) -> tuple[UpdateRule, SourceModel]:
-        rule = resolve(self.update, "update", UPDATE_RULES, UpdateRule)
+    def _checked_init(self, X: Array) -> Array | None:
+        if self.init is None:
+            return None
+        init = to_host(as_array(self.init, ndim=[3], name="init"))
+        if init.shape[::2] != X.shape[1:]:
+            raise ValueError(
+                f"init has shape {init.shape}. Expected ({X.shape[1]}, n_filters, {X.shape[2]}), "
+                "like the components_ of a fit on such spectra."
+            )
+        return init
+
+    def _check_parameters(self) -> tuple[UpdateRule | None, SourceModel]:
+        rule = None
+        if self.update != "auto":
+            rule = resolve(self.update, 'update, if not "auto",', UPDATE_RULES, UpdateRule)
+            check_integer(rule.n_sweeps, "n_sweeps", 1)
         model = resolve(self.source_model, "source_model", SOURCE_MODELS, SourceModel)
-        check_integer(rule.n_sweeps, "n_sweeps", 1)
         check_integer(model.band_width, "band_width", 1, optional=True)
         check_option(self.accelerate, "accelerate", [True, False])
         check_option(self.align, "align", [True, False])
@@ -259,15 +299,11 @@ class AuxIVA(TransformerMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = []
-        return tags
+        return StageTags.extending(tags)
 
 
-def _without_silence(X: Array) -> Array:
-    """Drop frames of digital silence: they say nothing, and would get the largest weights."""
-    # Nearly always a few bins show that every frame has sound.
-    if not (X[:, :: max(1, X.shape[1] // 8)] != 0).any((1, 2)).all():
-        sounding = (X != 0).any((1, 2))
-        X = X[sounding] if sounding.any() else X
+def _counted_frames(X: Array, frames: Array) -> Array:
+    X = X[frames.tolist()] if 0 < len(frames) < len(X) else X
     if len(X) < (needed := max(MIN_FRAMES, X.shape[2] + 1)):
         raise ValueError(
             f"The recording is too short: {len(X)} frames with sound, where {X.shape[2]} channels "

@@ -23,6 +23,8 @@ from .._linalg import (
 from .lqpqm import minimize_lqpqm
 from .statistics import Statistics
 
+MAX_IPA_CHANNELS = 8
+
 
 class UpdateRule(BaseEstimator, ABC):
     """Base class of the rules that improve the demixing matrices, given the sources' weights.
@@ -33,6 +35,12 @@ class UpdateRule(BaseEstimator, ABC):
     ----------
     n_sweeps : int, default=1
         How often `update` runs before the weights are estimated again.
+
+    Attributes
+    ----------
+    sweeps_to_settle : int
+        How many sweeps nearly reach the minimum for given weights; 4 unless a subclass knows
+        better. The start makes that many in each of its steps.
 
     Examples
     --------
@@ -51,6 +59,7 @@ class UpdateRule(BaseEstimator, ABC):
     """
 
     n_sweeps = 1
+    sweeps_to_settle = 4
 
     def __init__(self, n_sweeps: int = 1) -> None:
         self.n_sweeps = n_sweeps
@@ -115,6 +124,8 @@ class IP2(UpdateRule):
     >>> AuxIVA(update=IP2())
     AuxIVA(update=IP2())
     """
+
+    sweeps_to_settle = 1
 
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         if len(demixing) == 2:
@@ -181,6 +192,8 @@ class ISS2(UpdateRule):
     AuxIVA(update=ISS2())
     """
 
+    sweeps_to_settle = 2
+
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         outputs = statistics.outputs(demixing)
         for pair in _pairs(len(demixing), statistics.iteration):
@@ -208,6 +221,8 @@ class IPA(UpdateRule):
     >>> AuxIVA(update=IPA(n_sweeps=2))
     AuxIVA(update=IPA(n_sweeps=2))
     """
+
+    sweeps_to_settle = 1
 
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         covariances = statistics.covariances
@@ -283,6 +298,11 @@ def _follow_row(mixing: Array, row: Array, m: int) -> None:
 def _inverse_root(power: Array) -> Array:
     """``power^(-1/2)`` for a quadratic form, which rounding may have pushed to zero or below."""
     return 1 / namespace(power).sqrt(abs(power.real) + 1e-20)
+
+
+def quickest_rule(n_channels: int) -> UpdateRule:
+    """IPA gets furthest in a sweep, but IP2 is exact for two and IPA's cost grows fastest."""
+    return IP2() if n_channels == 2 else IPA() if n_channels <= MAX_IPA_CHANNELS else ISS2()
 
 
 UPDATE_RULES = {"ip": IP, "ip2": IP2, "iss": ISS, "iss2": ISS2, "ipa": IPA}

@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._arrays import Array
-from .._inspection import is_convolutive, separated, steps_of
+from .._inspection import is_convolutive, separated
+from .._tags import steps_of
 from ..datasets import steering_vectors
 from ..metrics import amari_index, global_matrix
 from ._axes import new_axes

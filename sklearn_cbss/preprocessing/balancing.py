@@ -6,36 +6,42 @@ the echo of those who speak throughout.
 
 import numpy as np
 
-from .._arrays import Array, to_host
+from .._arrays import Array
 from .principal_axes import spectral_axes
 
 #: A shorter recording has no frames to spare.
 MIN_FRAMES = 768
-N_PERIODS, N_PROBED_BINS, N_PROBED_AXES = 24, 128, 6
+N_PERIODS, N_PROBED_AXES = 24, 6
 #: A period is novel if some direction is this much stronger in it than its loudness explains.
 NOVELTY = 1.5
 MIN_ORDINARY_FRAMES = 192
 
 
-def balanced(spectra: Array) -> Array:
-    """If some periods have sound from a new direction, thin the others to about as many frames."""
-    n_frames, n_bins, _ = spectra.shape
-    if n_frames < MIN_FRAMES:
-        return spectra
-    period = np.arange(n_frames) * N_PERIODS // n_frames
-    probe = to_host(spectra[:, :: max(1, n_bins // N_PROBED_BINS)])
+def balanced(probe: Array) -> Array:
+    """The frames to keep of some bins, ``(n_bins, n_channels, n_frames)``.
+
+    If some periods have sound from a new direction, the others are thinned to about as many.
+    """
+    frames = np.arange(probe.shape[2])
+    if len(frames) < MIN_FRAMES:
+        return frames
+    period = frames * N_PERIODS // len(frames)
     is_novel = (_novelty(probe, period) > NOVELTY)[period]
     if not is_novel.any():
-        return spectra
-    novel, ordinary = np.flatnonzero(is_novel), np.flatnonzero(~is_novel)
+        return frames
+    novel, ordinary = frames[is_novel], frames[~is_novel]
     stride = max(1, len(ordinary) // max(len(novel), MIN_ORDINARY_FRAMES))
-    return spectra[np.union1d(novel, ordinary[::stride]).tolist()]
+    return np.union1d(novel, ordinary[::stride])
 
 
-def _novelty(spectra: Array, period: Array) -> Array:
-    axes = spectral_axes(spectra).leading(N_PROBED_AXES)
-    amplitudes = np.linalg.norm(axes.dewhitener[..., 0], axis=1)
-    power = abs(axes.whitener @ spectra.transpose(1, 2, 0)) ** 2  # 1 on average, on every axis
-    power = np.average(power, axis=0, weights=amplitudes)
+def _novelty(probe: Array, period: Array) -> Array:
+    # A microphone whose gain changes would look like a new direction.
+    starts = np.flatnonzero(np.diff(period, prepend=-1))
+    levels = np.log(np.add.reduceat(abs(probe) ** 2, starts, axis=2) + 1e-300)
+    levels -= levels.mean(1, keepdims=True)
+    gains = np.median(levels - np.median(levels, axis=2, keepdims=True), axis=0)
+    probe = probe * np.exp(-0.5 * np.clip(gains, -5, 5))[:, period]
+    axes = spectral_axes(probe.transpose(2, 0, 1)).leading(N_PROBED_AXES)
+    power = (abs(axes.whitener @ probe) ** 2).mean(0)  # 1 on average, on every axis
     levels = np.stack([np.bincount(period, axis) for axis in power]) / np.bincount(period)
     return levels.max(0) / np.maximum(levels[0], 1)

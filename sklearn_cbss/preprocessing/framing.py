@@ -8,6 +8,7 @@ import scipy.fft
 
 from .._arrays import (
     Array,
+    cast,
     dtype_like,
     empty,
     move_like,
@@ -46,19 +47,22 @@ class Framing:
         """The longest signal that has this many frames."""
         return n_frames * self.hop - self.lead
 
-    def hops(self, X: Array, frames: slice, offset: Array | None = None) -> Array:
+    def hops(self, X: Array, frames: slice) -> Array:
         """The samples under some frames, as ``(n_channels, n_hops, hop)``, zero outside X."""
         n_hops = frames.stop - frames.start + len(self.parts) - 1
         start = frames.start * self.hop - self.lead
         inside = X[max(start, 0) : start + n_hops * self.hop]
         samples = zeros((X.shape[1], n_hops * self.hop), X)
-        samples[:, max(-start, 0) :][:, : len(inside)] = (
-            inside if offset is None else inside - offset
-        ).T
+        samples[:, max(-start, 0) :][:, : len(inside)] = inside.T
         return samples.reshape(-1, n_hops, self.hop)
 
-    def spectra(self, hops: Array, chosen: Array | None = None) -> Array:
-        """Transform all the frames within `hops`, or the `chosen` ones."""
+    def spectra(
+        self, hops: Array, chosen: Array | None = None, offset: Array | None = None
+    ) -> Array:
+        """Transform all the frames within `hops`, or the `chosen` ones.
+
+        Channels with an `offset` lose it, and then each frame's own mean, since offsets drift.
+        """
         xp = namespace(hops)
         window = move_like(self.window, hops)
         n_frames = hops.shape[1] - len(self.parts) + 1
@@ -66,7 +70,13 @@ class Framing:
         for j, part in enumerate(self.parts):
             samples = hops[:, j : j + n_frames, : part.stop - part.start]
             samples = samples if chosen is None else samples[:, chosen]
-            xp.multiply(samples, window[part], out=frames[..., part])
+            if offset is None:
+                xp.multiply(samples, window[part], out=frames[..., part])
+            else:
+                frames[..., part] = samples
+        if offset is not None:
+            _centre(frames, offset)
+            frames *= window
         fft = _fft(hops)
         return permuted(fft.rfft(frames) if self.onesided else fft.fft(frames), (1, 2, 0))
 
@@ -82,7 +92,9 @@ class Framing:
         map_blocks(fill, split(n_frames, 8 * self.n_fft * n_channels, X), X)
         return result
 
-    def synthesise(self, spectra_of: Callable[[slice], Array], result: Array) -> Array:
+    def synthesise(
+        self, spectra_of: Callable[[slice], Array], result: Array, min_frames: int = 0
+    ) -> Array:
         """Fill `result`, ``(n_samples, n_channels)``, asking for a few frames at a time."""
         n_samples, n_channels = result.shape
         dual_window = move_like(self.dual_window, result)
@@ -104,9 +116,17 @@ class Framing:
 
         # Frames on a border are inverted twice, so blocks are long beside a frame.
         sample_bytes = 8 * n_channels * len(self.parts)
-        block_bytes = max(MIB, 6 * self.n_fft * sample_bytes)
+        block_bytes = max(MIB, max(6 * self.n_fft, min_frames * self.hop) * sample_bytes)
         map_blocks(fill, split(n_samples, sample_bytes, result, block_bytes=block_bytes), result)
         return result
+
+
+def _centre(frames: Array, offset: Array) -> None:
+    """Digital silence, such as that around the recording, has no offset and stays silent."""
+    has_sound = cast((frames != 0).any(0), frames.dtype)
+    frames -= offset[:, None, None] * has_sound
+    means = frames.sum(2) / (has_sound.sum(1) + 1e-9)
+    frames -= (means * (offset != 0)[:, None])[..., None] * has_sound
 
 
 def _fft(array: Array) -> Any:

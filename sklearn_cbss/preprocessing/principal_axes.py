@@ -6,6 +6,7 @@ are NumPy arrays, with a leading axis of bins for spectra.
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,8 +171,12 @@ def _wide_axes(X: Array, count: int | None) -> tuple[Array, PrincipalAxes]:
     return mean, _signed(axes)
 
 
-def spectral_axes(X: Array) -> PrincipalAxes:
-    """The principal axes in each bin of ``(n_frames, n_bins, n_channels)``, uncentred."""
+def spectral_axes(X: Array, channels: Array = True, nearly_white: bool = False) -> PrincipalAxes:
+    """The principal axes in each bin of ``(n_frames, n_bins, n_channels)``, uncentred.
+
+    Where `channels` is False, a channel counts as dead. Channels that are `nearly_white`, as
+    some frames of white ones are, stay in their order.
+    """
     n_frames, n_bins, n_channels = X.shape
 
     def covariance_of(bins: slice, basis: Array | None = None) -> Array:
@@ -182,13 +187,13 @@ def spectral_axes(X: Array) -> PrincipalAxes:
 
     blocks = split(n_bins, 16 * n_frames * n_channels, X)
     covariances = np.concatenate(map_blocks(covariance_of, blocks, X))
-    varying = ~_constant_channels(X)
+    varying = channels & ~_constant_channels(X)
     covariances *= varying[:, None] & varying
     # A Fourier transform spreads its rounding errors evenly over the bins.
     noise = epsilon(X) ** (2 * EMPTY_EXPONENT) * _diagonals(covariances).mean(0)
 
     def axes_of(bins: slice) -> PrincipalAxes:
-        return _axes(covariances[bins], noise, lambda basis: covariance_of(bins, basis))
+        return _axes(covariances[bins], noise, partial(covariance_of, bins), nearly_white)
 
     bin_bytes = max(16 * n_frames * n_channels, 512 * n_channels**2)
     parts = map_blocks(axes_of, split(n_bins, bin_bytes, X, block_bytes=8 * MIB), X)
@@ -208,7 +213,10 @@ def bin_signals(X: Array, bins: Any) -> Array:
 
 
 def _axes(
-    covariance: Array, noise: Array, covariance_of: Callable[[Array], Array]
+    covariance: Array,
+    noise: Array,
+    covariance_of: Callable[[Array], Array],
+    nearly_white: bool = False,
 ) -> PrincipalAxes:
     """Decorrelate channels scaled to equal power, so that their units do not decide the rank."""
     basis, inverse, variances, n_live = _decorrelate(covariance, noise)
@@ -226,11 +234,15 @@ def _axes(
     # Any rotation of a white signal is white. Take the one that sorts by power in the sensors,
     # unless the input was white: then that one is arbitrary, and the nearest to none is taken.
     left, _, rotation = np.linalg.svd(dewhitener)
-    level = _diagonals(covariance).mean(-1)[..., None, None]
-    departure = abs(covariance - level * np.eye(len(noise)))
+    is_heard = _diagonals(covariance) > noise
+    level = _diagonals(covariance).max(-1)[..., None, None]
+    departure = abs(covariance - level * np.eye(len(noise)) * is_heard[..., None])
     was_white = (departure < WHITE_TOLERANCE * level).all((-2, -1))
+    was_white |= nearly_white & (is_heard.sum(-1) == live.sum(-1))
     if was_white.any():
-        rotation = np.where(was_white[..., None, None], left @ rotation, rotation)
+        heard_first = np.argsort(~is_heard, axis=-1, kind="stable")[..., None]
+        nearest = np.take_along_axis(left @ rotation, heard_first, -2)
+        rotation = np.where(was_white[..., None, None], nearest, rotation)
     kept = np.arange(len(noise)) < live.sum(-1, keepdims=True)
     rotation = rotation * kept[..., None]
     return PrincipalAxes(rotation @ whitener, dewhitener @ rotation.conj().mT, was_white)
@@ -267,7 +279,7 @@ def count_components(axes: PrincipalAxes, requested: int | None) -> int:
     if wanted > axes.rank:
         dead = np.flatnonzero(~_live_channels(axes)).tolist()
         cause = (
-            f"channels {dead} are dead or constant"
+            f"channels {dead} are dead or constant, or faulty"
             if len(dead) == n_channels - axes.rank
             else "some channels are copies or sums of others, as after average referencing, or "
             "there are too few samples"
@@ -287,7 +299,9 @@ def choose_reference(axes: PrincipalAxes, requested: int | str) -> int:
         return int(np.argmax(live))
     check_integer(requested, 'reference_channel, if not "auto",', 0, len(live) - 1)
     if not live[requested]:
-        raise ValueError(f'reference_channel={requested} is dead. Choose another, or "auto".')
+        raise ValueError(
+            f'reference_channel={requested} is dead or faulty. Choose another, or "auto".'
+        )
     return int(requested)
 
 

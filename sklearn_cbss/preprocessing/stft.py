@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, dtype_like, empty, is_complex
+from .._tags import SpectraOutMixin, StageTags
 from .._validation import (
     MAX_N_FFT,
     SPECTRA,
@@ -24,7 +25,7 @@ MAX_OVERLAP = 256
 MAX_FRAME_VALUES = 2**23
 
 
-class STFT(TransformerMixin, BaseEstimator):
+class STFT(SpectraOutMixin, TransformerMixin, BaseEstimator):
     """Short-time Fourier transform with an exact inverse.
 
     Real input gives one-sided spectra and complex input two-sided ones. Frames are centred on
@@ -158,4 +159,4 @@ class STFT(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = []
-        return tags
+        return StageTags.extending(tags, makes_spectra=True)

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, move_like
 from .._filtering import filter_signals, filter_spectra
 from .._parallel import own_threads
+from .._tags import StageTags
 from .._validation import (
     MAX_WIDTH,
     check_bins,
@@ -19,6 +20,7 @@ from .._validation import (
     check_outputs,
     check_size,
 )
+from .health import assess
 from .principal_axes import (
     PrincipalAxes,
     choose_reference,
@@ -26,6 +28,9 @@ from .principal_axes import (
     signal_axes,
     spectral_axes,
 )
+
+#: `AuxIVA` separates at least this many components, whatever their order.
+MAX_SMOOTH_COMPONENTS = 4
 
 
 def _not_fitted_on_spectra(whitening: "Whitening") -> bool:
@@ -97,7 +102,8 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if X.ndim == 2:
             mean, axes = signal_axes(X, self.n_components)
         else:
-            mean, axes = np.zeros(X.shape[2]), spectral_axes(X)
+            channels = assess(X, n_needed=self.n_components or 2).channels
+            mean, axes = np.zeros(X.shape[2]), spectral_axes(X, channels)
         reference = (
             None if X.ndim == 2 and self.reference_channel == "auto" else self.reference_channel
         )
@@ -170,19 +176,24 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return StageTags.extending(tags, convolutive=False)
 
 
 def _anchored(axes: PrincipalAxes, channel: int) -> PrincipalAxes:
     """Rotate and scale white components so that the first is `channel` itself.
 
-    The rest are the other channels, orthogonalised in turn. Unlike an arbitrary completion,
-    that varies smoothly over bins, and the alignment of sources relies on it.
+    Among few, the rest are the other channels, orthogonalised in turn. Unlike an arbitrary
+    completion, that varies smoothly over bins, and the alignment of sources relies on it. Among
+    many, each explains the most of what those before it leave, since a separator will keep only
+    the first.
     """
     order = np.argsort(np.arange(axes.dewhitener.shape[-2]) != channel, kind="stable")
     rotation, triangle = np.linalg.qr(axes.dewhitener[..., order, :].conj().mT)
     pivots = triangle.diagonal(axis1=-2, axis2=-1)
     rotation = rotation * np.where(pivots.real < 0, -1, 1)[..., None, :]
+    if rotation.shape[-1] > MAX_SMOOTH_COMPONENTS:
+        strongest_first = np.linalg.svd(axes.dewhitener @ rotation[..., 1:])[2].conj().mT
+        rotation[..., 1:] = rotation[..., 1:] @ strongest_first
     scale = abs(pivots[..., :1, None])
     scale = np.where(scale > 0, scale, 1)
     whitener = scale * rotation.conj().mT @ axes.whitener

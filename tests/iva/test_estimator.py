@@ -1,14 +1,17 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.signal import butter, oaconvolve, sosfilt
 from sklearn import config_context
 from threadpoolctl import threadpool_limits
 
 from sklearn_cbss import IPA, STFT, AuxIVA
-from sklearn_cbss.iva import NMF
+from sklearn_cbss.iva import NMF, UpdateRule
 from sklearn_cbss.metrics import amari_index, si_sdr
 
-from ..scenes import MODELS, TEXTBOOK, room, separator, vector_mixture
+from ..scenes import MODELS, RULES, TEXTBOOK, room, separator, vector_mixture
 
 
 @pytest.mark.parametrize("reference", [0, 2])
@@ -95,3 +98,61 @@ def test_one_talker_is_extracted_from_three():
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         AuxIVA(**bad).fit(vector_mixture(3).data)
+
+
+def test_the_start_runs_the_users_rule(capsys):
+    class Idle(UpdateRule):
+        def update(self, demixing, statistics):
+            return demixing
+
+    scene = room(3, rt60=0.12)
+    untouched = si_sdr(scene.sources, scene.data[:, 0])
+    idle, *real = (
+        si_sdr(scene.sources, separator(update=rule, verbose=True).fit_transform(scene.data))
+        for rule in [Idle(), *RULES]
+    )
+    assert idle < untouched + 3
+    assert np.ptp(real) < 0.5
+    assert "AuxIVA, start" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_channels", [2, 5])
+def test_filters_can_replace_the_start(n_channels):
+    spectra = STFT(1024).fit_transform(room(2, n_channels).data)
+    first = AuxIVA(2).fit(spectra)
+    again = AuxIVA(2, init=first.components_).fit(spectra)
+    Y, Z = (iva.transform(spectra).reshape(-1, 2) for iva in (first, again))
+    assert si_sdr(Y, Z) > 18
+    with pytest.raises(ValueError, match="init has shape"):
+        AuxIVA(init=first.components_[:5]).fit(spectra)
+
+
+def images_of(scene, gains):
+    """The mixture, with each talker's level changed."""
+    dry = room(len(gains), rt60=0, duration=8).sources * gains
+    images = [oaconvolve(dry[:, [k]], scene.responses[..., k], axes=0) for k in range(len(gains))]
+    return [image[: len(dry)] for image in images]
+
+
+def test_a_quiet_talker_is_not_dropped_for_the_echo_of_a_loud_one():
+    loud, quiet = images_of(room(2, 4, rt60=0.3), [1, 0.1])
+    assert si_sdr(quiet[:, 0], separator(2).fit_transform(loud + quiet)) > -3
+
+
+def test_a_talker_is_not_dropped_for_rumble():
+    scene = room(2, 4)
+    noise = np.random.default_rng(0).standard_normal(scene.data.shape)
+    rumble = sosfilt(butter(6, 60, fs=8000, output="sos"), noise, axis=0)
+    Y = separator(2).fit_transform(scene.data + 2 * rumble * scene.data.std() / rumble.std())
+    high_pass = partial(sosfilt, butter(6, 150, "high", fs=8000, output="sos"), axis=0)
+    assert si_sdr(high_pass(scene.sources), high_pass(Y), average=False).min() > 10
+
+
+def test_a_talker_is_rendered_at_a_microphone_that_hears_them_far_better():
+    host, guest = images_of(room(2, 2, rt60=0.12), [1, 0.5])
+    host, guest = host * [1, 0.15], guest * [0.15, 1]
+    fitted = separator().fit(X := (host + guest) * [1, 0.1])
+    assert fitted.separator_.reference_channels_.tolist() == [0, 1]
+    assert si_sdr(np.c_[host[:, 0], guest[:, 1]], fitted.transform(X)) > 20
+    assert not separator(reference_channel=0).fit(X).separator_.reference_channels_.any()
+    assert not separator().fit(room(2, 6).data).separator_.reference_channels_.any()

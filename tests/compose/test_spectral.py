@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.signal import oaconvolve
+from scipy.signal import oaconvolve, resample_poly
 from sklearn import config_context
 from sklearn.pipeline import make_pipeline
 
@@ -11,7 +11,7 @@ from sklearn_cbss import STFT, AuxIVA, NcFastICA, SpectralSeparator, Whitening
 from sklearn_cbss.datasets import make_convolutive_mixture
 from sklearn_cbss.metrics import match_sources, si_sdr, si_sdr_scorer
 
-from .scenes import real_mixture, room, separator
+from ..scenes import real_mixture, room, separator
 
 
 def test_it_is_the_stft_the_separator_and_the_inverse():
@@ -30,6 +30,15 @@ def test_a_whitening_step_does_no_harm(n_sources):
         for estimator in (separator(), make_pipeline(STFT(1024), Whitening(), AuxIVA()))
     )
     assert whitened > plain - 0.3 > 12
+
+
+def test_a_whitening_step_keeps_the_gain_of_spare_microphones():
+    scenes = [room(2, 8, seed, snr=15) for seed in range(3)]
+    plain, whitened = (
+        np.mean([si_sdr_scorer(estimator.fit(s.data), s.data, s.sources) for s in scenes])
+        for estimator in (separator(2), make_pipeline(STFT(1024), Whitening(), AuxIVA(2)))
+    )
+    assert whitened > plain - 1
 
 
 def test_tones_are_separated_from_percussion():
@@ -112,3 +121,41 @@ def test_a_memory_map_is_fitted_within_working_memory(kind, tmp_path):
 def test_parameters_of_the_defaults_can_be_set():
     estimator = SpectralSeparator().set_params(stft__n_fft=512, separator__n_components=1)
     assert estimator.fit(room().data).components_.shape == (257, 1, 2)
+
+
+def test_blocks_may_arrive_in_a_reused_buffer():
+    X = room().data
+
+    def blocks():
+        buffer = np.empty((4000, 2))
+        for block in X.reshape(-1, 4000, 2):
+            buffer[:] = block
+            yield buffer
+
+    streamed = np.vstack(list(separator().fit_blocks(blocks()).transform_blocks(blocks())))
+    assert_allclose(streamed, separator().fit_transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize("rate", [16000, 48000, 96000])
+def test_frames_suit_the_sample_rate(rate, given):
+    X = resample_poly(room(sample_rate=16000, duration=5).data, rate, 16000)
+    estimator = SpectralSeparator(AuxIVA(max_iter=1, tol=0), sample_rate=rate if given else None)
+    seconds = estimator.fit(X).stft_.n_fft / rate
+    assert seconds == 0.256 if given or rate == 16000 else 0.22 < seconds < 0.45
+
+
+def test_a_nested_parameter_keeps_the_frames_of_the_sample_rate():
+    assert SpectralSeparator(sample_rate=48000).set_params(stft__window="hann").stft.n_fft == 12288
+
+
+@pytest.mark.parametrize("kind", ["after silence", "drifting"])
+def test_offsets_that_change(kind):
+    scene = room()
+    clean, X = si_sdr(scene.sources, separator().fit_transform(scene.data)), scene.data
+    if kind == "drifting":
+        X = X + np.linspace([0, 0], [0.2, -0.1], len(X))
+    else:
+        X = np.pad(X + np.array([0.1, -0.05]), [(600_000, 0), (0, 0)])
+    Y = separator().fit_transform(X)[-len(scene.data) :]
+    assert si_sdr(scene.sources, Y) > clean - 1

@@ -1,0 +1,46 @@
+"""Working through a recording that arrives in blocks, in memory that its length does not set."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from .._arrays import Array, contiguous, namespace
+
+
+def with_context(blocks: Iterable[Array], margin: int, step: int) -> Iterator[tuple[Array, slice]]:
+    """Cut a stream anew into overlapping segments, each with the slice that is its own.
+
+    The slices tile the stream. Around each lie `margin` more samples, or the stream's end, and
+    every segment starts on a multiple of `step`, which must divide `margin`. Blocks are copied, so
+    they may arrive in one reused buffer.
+    """
+    pending, start = None, 0
+    for block in blocks:
+        if pending is not None:
+            stop = (len(pending) - margin) // step * step
+            if stop >= start + margin:
+                yield pending, slice(start, stop)
+                pending, start = pending[stop - margin :], margin
+        pending = (
+            contiguous(block) if pending is None else namespace(block).concat([pending, block])
+        )
+    if pending is not None:
+        yield pending, slice(start, len(pending))
+
+
+def peek(blocks: Iterable[Array], n_samples: int) -> tuple[Array, Iterator[Array]]:
+    """The first samples of a stream that are not digital silence, and the stream again.
+
+    Blocks that are wholly silent are not kept, but made anew.
+    """
+    blocks, seen, head, n_found = iter(blocks), [], [], 0
+    for block in blocks:
+        has_sound = (block != 0).any(1)
+        head.append(block[has_sound][: n_samples - n_found])
+        n_found += len(head[-1])
+        xp = namespace(block)
+        seen.append(
+            contiguous(block) if len(head[-1]) else xp.broadcast_to(0 * block[:1], block.shape)
+        )
+        if n_found == n_samples:
+            break
+    return xp.concat(head), chain(seen, blocks)

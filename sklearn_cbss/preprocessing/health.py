@@ -1,0 +1,102 @@
+"""The one place that decides which frames and channels of a recording count in a fit.
+
+Separation looks for combinations of channels that fall silent. A faulty microphone offers better
+ones than any talker does, so even a few such frames would capture an output.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
+
+from .._arrays import Array, squared, to_host
+from .balancing import balanced
+from .faults import Prediction, collapses, gain_changes, has_delays, interruptions
+
+N_PROBED_BINS = 96
+#: With fewer frames for each channel, or fewer bins, faults cannot be told from chance.
+MIN_FRAMES_PER_CHANNEL, MIN_BINS = 6, 16
+#: If a larger share of the frames were odd, they would be the recording, and not its fault.
+MAX_ODD_SHARE = 0.8
+#: Neighbouring frames overlap, so a fault reaches this far beyond the frames in which it shows.
+REACH = 3
+#: A fault may not show in a pause, so shorter gaps than this many frames are part of it.
+PAUSE = 13
+
+
+class Health(NamedTuple):
+    frames: Array  # the indices of those that count
+    channels: Array  # (n_channels,), False for those that are faulty throughout
+    was_white: bool
+    is_room: bool = False  # whether the channels are microphones, and not a mix made by panning
+
+
+def sounding(values: Array) -> Array:
+    """Which rows are not digital silence, which says nothing and would get the largest weights."""
+    # Nearly always a few columns show that every row has sound.
+    few = to_host((values[:, :: max(1, values.shape[1] // 8)] != 0).any((1, 2)))
+    return few if few.all() else to_host((values != 0).any((1, 2)))
+
+
+def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Health:
+    """Judge spectra ``(n_frames, n_bins, n_channels)``.
+
+    A channel that merely has an unsteady gain is given up only while `n_needed` others remain.
+    With `balance`, the frames of a long recording are thinned in favour of brief sources.
+    """
+    frames, n_channels = np.flatnonzero(sounding(spectra)), spectra.shape[2]
+    channels = np.ones(n_channels, bool)
+    probe = _probe(spectra, frames)
+    was_white = _is_white(probe)
+    if len(frames) < MIN_FRAMES_PER_CHANNEL * n_channels or len(probe) < MIN_BINS:
+        return Health(frames, channels, was_white)
+
+    amplitudes = np.sqrt(squared(probe).mean((0, 2)))
+    live = np.flatnonzero(amplitudes)
+    probe = probe[:, live] / amplitudes[live, None]
+    if len(live) < 2:
+        return Health(frames, channels, was_white)
+    while not was_white and len(live) > 2:
+        prediction = Prediction(probe)
+        faulty = prediction.deaf_channels()
+        if not len(faulty) and len(live) > n_needed:
+            faulty = prediction.wandering_channel()
+        if not 0 < len(faulty) <= len(live) - 2:
+            break
+        channels[live[faulty]] = False
+        live, probe = np.delete(live, faulty), np.delete(probe, faulty, axis=1)
+
+    # Whitening hides which channel is which. In a panned mix, a source that pauses leaves
+    # exactly the signs of a copied or a faded channel.
+    is_room = has_delays(probe)
+    signs = {
+        collapses: is_room,
+        interruptions: not was_white,
+        gain_changes: is_room and not was_white,
+    }
+    # The gross faults go first, since they would spoil the prediction that shows the last.
+    for find in filter(signs.get, signs):
+        is_odd = minimum_filter1d(maximum_filter1d(find(probe), 2 * REACH + PAUSE), PAUSE)
+        n_left = len(frames) - is_odd.sum()
+        if is_odd.mean() <= MAX_ODD_SHARE and n_left >= MIN_FRAMES_PER_CHANNEL * len(live):
+            frames, probe = frames[~is_odd], probe[..., ~is_odd]
+    return Health(frames[balanced(probe)] if balance else frames, channels, was_white, is_room)
+
+
+def _probe(spectra: Array, frames: Array) -> Array:
+    """Some bins from the band that holds the sound, as ``(n_bins, n_channels, n_frames)``."""
+    coarse = abs(to_host(spectra[:: max(1, len(spectra) // 16)])).mean(0).astype(float)
+    coarse /= np.maximum(coarse.mean(0), np.finfo(float).tiny)
+    # Spread by amplitude, so that an empty or merely noisy upper band gets few of them.
+    position = np.cumsum(coarse.sum(1))
+    bins = np.searchsorted(
+        position, (np.arange(N_PROBED_BINS) + 0.5) / N_PROBED_BINS * position[-1]
+    )
+    probe = to_host(spectra[:, np.unique(bins).tolist()])[frames]
+    return np.ascontiguousarray(probe.transpose(1, 2, 0), complex)
+
+
+def _is_white(probe: Array) -> bool:
+    covariances = probe @ probe.conj().mT
+    departures = abs(covariances - covariances[:, :1, :1] * np.eye(probe.shape[1])).max((1, 2))
+    return bool(np.median(departures <= 1e-3 * covariances[:, 0, 0].real))
