@@ -1,9 +1,11 @@
 """Blind source separation as scikit-learn estimators."""
 
 from . import datasets, metrics, plot
-from .compose import SpectralSeparator
+from .compose import AudioSeparator, LiveSeparator, SpectralSeparator
+from .dereverberation import WPE
 from .ica import ConstrainedNcFastICA, NcFastICA, fastica
 from .iva import IP, IP2, IPA, ISS, ISS2, AuxIVA
+from .masking import SpatialMixture
 from .preprocessing import STFT, Whitening
 from .spatial import beamform
 
@@ -16,9 +18,13 @@ __all__ = [
     "ISS",
     "ISS2",
     "STFT",
+    "WPE",
+    "AudioSeparator",
     "AuxIVA",
     "ConstrainedNcFastICA",
+    "LiveSeparator",
     "NcFastICA",
+    "SpatialMixture",
     "SpectralSeparator",
     "Whitening",
     "beamform",

@@ -6,7 +6,7 @@ then one vector operation over the bins, about ten times faster than LAPACK on e
 
 from typing import NamedTuple
 
-from ._arrays import Array, contiguous, empty, epsilon, namespace, permuted, zeros
+from ._arrays import Array, contiguous, dtype_like, empty, epsilon, namespace, permuted, zeros
 
 
 def bins_last(matrices: Array) -> Array:
@@ -56,6 +56,23 @@ def congruence(outer: Array, middle: Array) -> Array:
     return multiply(multiply(outer, middle), adjoint(outer))
 
 
+def pack(matrices: Array) -> Array:
+    """Hermitian matrices as real ones: the real (symmetric) plus the imaginary part.
+
+    That keeps inner products, so quadratic forms and weighted sums are real matrix products.
+    """
+    return matrices.real + matrices.imag
+
+
+def unpack(packed: Array) -> Array:
+    xp, transposed = namespace(packed), packed.swapaxes(-3, -2)
+    matrices = empty(packed.shape, packed, dtype_like(packed, complex=True))
+    xp.add(packed, transposed, out=matrices.real)
+    xp.subtract(packed, transposed, out=matrices.imag)
+    matrices *= 0.5
+    return matrices
+
+
 class Factors(NamedTuple):
     """The LU factors of Hermitian matrices, which need no row exchanges."""
 
@@ -100,6 +117,20 @@ def solve(factors: Factors, vectors: Array) -> Array:
         if j:
             x[..., :j, :] -= lu[..., :j, j, :] * x[..., None, j, :]
     return x
+
+
+def orthonormal(rows: Array, metric: Array | None = None) -> Array:
+    """Gram-Schmidt: rows R of the same span with ``R metric Rᴴ = I``."""
+    rows = contiguous(rows)
+    duals = contiguous(rows) if metric is None else multiply(rows, metric)
+    for index in range(len(rows)):
+        scale = abs(inner(rows[index], duals[index])) ** -0.5
+        rows[index] *= scale
+        duals[index] *= scale
+        overlaps = inner(duals[index], rows[index + 1 :])[:, None]
+        rows[index + 1 :] -= overlaps * rows[index]
+        duals[index + 1 :] -= overlaps * duals[index]
+    return rows
 
 
 def hermitian_inverse(matrices: Array) -> Array:

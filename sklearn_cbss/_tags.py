@@ -29,6 +29,10 @@ class StageTags(Tags):
         Whether its filter changes with frequency.
     makes_spectra : bool, default=False
         Whether it is a short-time Fourier transform, with the methods of `STFT`.
+    batch_frames : int, default=0
+        How many frames it should be given at a time, to run at full speed.
+    takes_microphones : bool, default=True
+        Whether its channels are microphones, so that one which falls silent has dropped out.
 
     Examples
     --------
@@ -42,6 +46,8 @@ class StageTags(Tags):
     context: tuple[int, int] | None = (0, 0)
     convolutive: bool = True
     makes_spectra: bool = False
+    batch_frames: int = 0
+    takes_microphones: bool = True
 
     @classmethod
     def extending(cls, tags: Tags, **declared: Any) -> Self:
@@ -59,7 +65,14 @@ class StageTags(Tags):
         tags : StageTags
             For ``__sklearn_tags__`` to return.
         """
-        return cls(**{field.name: getattr(tags, field.name) for field in fields(Tags)} | declared)
+        return cls(**{field.name: getattr(tags, field.name) for field in fields(tags)} | declared)
+
+
+def spectral_tags(tags: Tags, **declared: Any) -> StageTags:
+    """Those of a stage that takes spectra and gives spectra."""
+    tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+    tags.transformer_tags.preserves_dtype = []
+    return StageTags.extending(tags, **declared)
 
 
 def steps_of(estimator: Any) -> Iterator[Any]:

@@ -22,6 +22,7 @@ _LAYOUTS = {1: "(n_samples,)", 2: SIGNALS, 3: SPECTRA}
 MAX_FEATURES = 4096
 MAX_SPECTRAL_CHANNELS = 128
 MAX_N_FFT = 2**20
+MAX_SAMPLE_RATE = 4_000_000
 #: Data with more features than samples, beyond this ratio, is taken to be transposed.
 MAX_WIDTH = 32
 
@@ -150,6 +151,11 @@ def check_integer(
 
 def check_number(value: Any, name: str, low: float, high: float = np.inf) -> None:
     _check_range(value, name, Real, "a number", low, high)
+
+
+def check_sample_rate(rate: Any, lowest: int = 1) -> None:
+    if rate is not None:
+        check_number(rate, "sample_rate", lowest, MAX_SAMPLE_RATE)
 
 
 def _check_range(value: Any, name: str, kind: Any, noun: str, low: float, high: float) -> None:

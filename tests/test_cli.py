@@ -71,7 +71,7 @@ def test_every_format_and_rate_separates_alike(name, rate, subtype, tmp_path):
 
 def test_blocks_join_up_and_nothing_clips(tmp_path, monkeypatch):
     monkeypatch.setattr(reader, "BLOCK_VALUES", 20_000)
-    main(["separate", record(data=20 * SCENE.data, subtype="FLOAT"), "-o", "out"])
+    main(["separate", record(data=20 * SCENE.data, subtype="FLOAT"), "-o", "out", "--linear"])
     assert_allclose(sources_in(tmp_path / "out").sum(1), 20 * SCENE.data[:, 0], atol=1e-4)
 
 
@@ -173,7 +173,7 @@ def test_merge_takes_the_microphones_in_natural_order(names, given, result, tmp_
     (tmp_path / "room").mkdir()
     record(names[0], SCENE.data[:, 0])
     record(names[1], SCENE.data[:-100, 1])
-    assert main(["separate", *given, "--merge", "-o", "out"]) == 0
+    assert main(["separate", *given, "--merge", "--linear", "-o", "out"]) == 0
     assert_allclose(sources_in(tmp_path / "out", result).sum(1), SCENE.data[:, 0], atol=1e-4)
 
 
@@ -183,7 +183,7 @@ def test_a_folder_stands_for_its_recordings_but_not_for_their_results(tmp_path, 
     for other in ["notes.txt", "._a.wav"]:
         Path(other).write_text("no sound")
     for _ in range(2):
-        assert main(["separate", ".", "-o", ".", "--overwrite"]) == 0
+        assert main(["separate", ".", "-o", ".", "--overwrite", "--linear"]) == 0
         assert sorted(capsys.readouterr().out.split()) == [
             f"{name}_source{k}.wav" for name in "ab" for k in (1, 2)
         ]
@@ -247,7 +247,7 @@ def test_a_name_that_the_console_cannot_print(monkeypatch):
         monkeypatch.setattr(sys, stream, io.TextIOWrapper(io.BytesIO(), "ascii"))
     assert main(["separate", "失.wav", record("会议.wav"), "-o", "out"]) == 1
     sys.stdout.seek(0)
-    assert sys.stdout.read().count(r"\u4f1a") == len(contents("out")) == 2
+    assert sys.stdout.read().count(r"\u4f1a\u8bae_source") == len(contents("out")) == 2
 
 
 def test_inputs_on_two_drives():

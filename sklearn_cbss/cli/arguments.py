@@ -23,7 +23,7 @@ def make_parser() -> ArgumentParser:
 
     separate = commands.add_parser(
         "separate",
-        help="write one WAV file for each source",
+        help="write one WAV file for each talker",
         description="Write NAME_source1.wav, NAME_source2.wav and so on, loudest first.",
     )
     defaults, add = AuxIVA(), separate.add_argument
@@ -34,9 +34,24 @@ def make_parser() -> ArgumentParser:
         metavar="RECORDING",
         help="a sound or video file, or a folder of them",
     )
-    add("-o", "--output", required=True, type=Path, metavar="DIR", help="folder for the sources")
+    add("-o", "--output", required=True, type=Path, metavar="DIR", help="folder for the tracks")
     add("--merge", action="store_true", help="the files are the microphones of one recording")
-    add("--sources", type=count, metavar="N", help="number of sources (default: one per channel)")
+    add("--sources", type=count, metavar="N", help="number of tracks (default: count the talkers)")
+    add("--rttm", action="store_true", help="also write who spoke when, as NAME.rttm")
+    add("--dereverberate", action="store_true", help="take away late echo; works on mono too")
+    add(
+        "--microphones",
+        type=Path,
+        metavar="FILE",
+        help="a line for each channel, with x, y and z in metres; reports the talkers' directions",
+    )
+    add(
+        "--directions",
+        type=degrees,
+        metavar="A,B,...",
+        help="degrees anticlockwise from the x axis; the talker in direction k gets track k",
+    )
+    add("--linear", action="store_true", help="only a fixed filter, by default a track per channel")
     add(
         "--update",
         choices=["auto", *UPDATE_RULES],
@@ -52,9 +67,8 @@ def make_parser() -> ArgumentParser:
     add(
         "--frame",
         type=seconds,
-        default=0.256,
         metavar="SECONDS",
-        help="frame length, about that of the room's echo (default: %(default)s)",
+        help="the fixed filter's frame length, about that of the room's echo (default: automatic)",
     )
     add(
         "--max-iter",
@@ -82,6 +96,10 @@ def count(text: str) -> int:
     if int(text) < 1:
         raise ArgumentTypeError("must be at least 1")
     return int(text)
+
+
+def degrees(text: str) -> list[float]:
+    return [float(part) for part in text.split(",")]
 
 
 def seconds(text: str) -> float:

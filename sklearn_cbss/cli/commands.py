@@ -12,11 +12,11 @@ from time import perf_counter
 import numpy as np
 from tqdm import tqdm
 
-from ..compose import SpectralSeparator
+from ..compose import AudioSeparator
 from ..datasets import make_convolutive_mixture
 from ..metrics import si_sdr
 from .batch import Job, run_jobs
-from .inputs import Recording, find_recordings
+from .inputs import Recording, find_recordings, read_positions
 from .recording import Outcome, describe, separate_recording
 from .results import ResultFolder, write_wav_files
 
@@ -28,7 +28,7 @@ def demo(options: Namespace) -> int:
     scene = make_convolutive_mixture(3, random_state=0)
     mixture, rate = scene.data, scene.sample_rate
     started = perf_counter()
-    talkers = SpectralSeparator().fit_transform(mixture)
+    talkers = AudioSeparator(sample_rate=rate).fit_transform(mixture)
     elapsed = perf_counter() - started
     names = ["mixture.wav", *(f"mixture_source{k + 1}.wav" for k in range(talkers.shape[1]))]
     with folder.staging_area() as staging:
@@ -37,19 +37,21 @@ def demo(options: Namespace) -> int:
         folder.publish(files, "mixture")
 
     before, after = si_sdr(scene.sources, mixture[:, 0]), si_sdr(scene.sources, talkers)
-    print(f"Separated {len(mixture) / rate:.0f} s of three synthetic talkers in {elapsed:.2f} s.")
+    n_found, seconds = talkers.shape[1], len(mixture) / rate
+    print(f"Found and separated {n_found} talkers in {seconds:.0f} s of sound in {elapsed:.2f} s.")
     print(f"SI-SDR went from {before:.1f} dB to {after:.1f} dB: a gain of {after - before:.1f} dB.")
     print(f"Wrote {', '.join(names)} to {path}")
     return 0
 
 
 def separate(options: Namespace) -> int:
-    if options.plot and not find_spec("matplotlib"):
-        raise ImportError("--plot needs matplotlib: pip install matplotlib")
+    _check_options(options)
+    if options.microphones is not None:
+        options.microphones = read_positions(options.microphones)
     found = find_recordings(options.recordings, options.merge)
     inputs = [file for recording in found for file in recording.files]
     folder = ResultFolder(options.output, inputs, options.overwrite)
-    recordings = [r for r in found if _report(r, _checked(r, folder), options.quiet)]
+    recordings = [r for r in found if _report(r, _checked(r, folder, options.rttm), options.quiet)]
     n_failed = len(found) - len(recordings)
 
     n_jobs = options.jobs if len(recordings) > 1 else 1
@@ -70,12 +72,22 @@ def separate(options: Namespace) -> int:
     return int(n_failed > 0)
 
 
-def _checked(recording: Recording, folder: ResultFolder) -> Outcome:
+def _check_options(options: Namespace) -> None:
+    if options.plot and not find_spec("matplotlib"):
+        raise ImportError("--plot needs matplotlib: pip install matplotlib")
+    if options.directions and not options.microphones:
+        raise ValueError("--directions needs --microphones, a file of their positions.")
+    if options.linear and (options.dereverberate or options.microphones):
+        raise ValueError("--linear goes with neither --dereverberate nor --microphones.")
+
+
+def _checked(recording: Recording, folder: ResultFolder, rttm: bool) -> Outcome:
     """Refuse now what would be refused after all the work."""
     try:
         if recording.error is None:
             folder.earlier_results(recording.name)
-            folder.check_replaceable([folder.path / f"{recording.name}_source1.wav"])
+            endings = ["_source1.wav", ".rttm"] if rttm else ["_source1.wav"]
+            folder.check_replaceable([folder.path / (recording.name + end) for end in endings])
     except (ValueError, OSError) as error:
         return Outcome(error=describe(error))
     return Outcome(error=recording.error)
@@ -96,6 +108,8 @@ def _report(recording: Recording, outcome: Outcome, quiet: bool) -> bool:
         tqdm.write(f"warning: {recording.label}: {warning}", sys.stderr)
     if outcome.error is not None:
         tqdm.write(f"error: {recording.label}: {outcome.error}", sys.stderr)
+    if outcome.summary is not None and not quiet:
+        tqdm.write(f"{recording.label}: {outcome.summary}")
     for file in [] if quiet else outcome.files:
         tqdm.write(str(file))
     return outcome.error is None

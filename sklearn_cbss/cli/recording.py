@@ -4,21 +4,22 @@ import errno
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from .._arrays import Array
 from .._progress import collected_warnings
-from ..compose import SpectralSeparator
-from ..compose.frames import frame_length
+from ..compose import AudioSeparator, SpectralSeparator
 from ..io import AudioReader
 from ..iva import AuxIVA
+from ..masking.activity import Loudness
 from ..plot import SourcesDisplay
 from ..preprocessing import STFT
+from ..preprocessing.framing import FRAME_SECONDS, frame_length
 from .inputs import Recording
-from .results import mark, write_wav_files
+from .results import mark, write_rttm, write_wav_files
 
 PLOTTED_SECONDS = 30
 
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     files: Sequence[Path] = ()
     warnings: Sequence[str] = ()
     error: str | None = None
+    summary: str | None = None
 
 
 def describe(error: BaseException) -> str:
@@ -45,25 +47,26 @@ def separate_recording(
     """Whatever goes wrong with one recording is its own outcome, and leaves the others alone."""
     try:
         with collected_warnings() as warnings:
-            return Outcome(_separate(recording, folder, options, show_progress), warnings)
+            outcome = _separate(recording, folder, options, show_progress)
+        return outcome._replace(warnings=list(dict.fromkeys(warnings)))
     except Exception as error:
         return Outcome(error=describe(error))
 
 
 def _separate(
     recording: Recording, folder: Path, options: Namespace, show_progress: bool
-) -> list[Path]:
+) -> Outcome:
     reader, name = AudioReader(recording.source), recording.name
     rate = reader.sample_rate
-    if reader.n_channels < 2:
+    if reader.n_channels < 2 and not options.dereverberate:
         raise ValueError(
             "the file is mono, and separation needs at least two microphones. If each has a file "
             "of its own, give them all and pass --merge."
         )
-    if (options.sources or 0) > reader.n_channels:
+    if options.linear and (options.sources or 0) > reader.n_channels:
         raise ValueError(
-            f"{reader.n_channels} channels cannot be separated into {options.sources} sources. "
-            "Lower --sources, or record with more microphones."
+            f"a fixed filter cannot separate {reader.n_channels} channels into {options.sources} "
+            "sources. Leave out --linear, or lower --sources."
         )
     bar = tqdm(
         total=2 * reader.estimated_seconds * rate or None,
@@ -85,27 +88,48 @@ def _separate(
         separator = _make_separator(rate, options)
         separator.set_params(separator__callback=lambda *_: bar.update(0))
         separator.fit_blocks(blocks("reading", "separating"))
-        count = separator.components_.shape[1]
+        count = len(separator.get_feature_names_out())
         paths = [folder / f"{name}_source{k}.wav" for k in range(1, count + 1)]
         folder.mkdir(exist_ok=True)
         sources = separator.transform_blocks(blocks("writing", "done"))
+        if options.rttm:
+            loudness = Loudness(rate, 0) if options.linear else separator._loudness()
+            sources = map(loudness.add, sources)
         write_wav_files((np.hsplit(block, count) for block in sources), paths, rate)
     if options.plot:
         paths.append(_plot(paths, rate, folder / f"{name}_sources.png"))
-    return paths
+    if options.rttm:
+        paths.append(write_rttm(loudness.turns(), folder / f"{name}.rttm", rate))
+    return Outcome(paths, summary=None if options.linear else _summary(separator, options))
 
 
-def _make_separator(rate: int, options: Namespace) -> SpectralSeparator:
+def _make_separator(rate: int, options: Namespace) -> Any:
     iva = AuxIVA(
-        options.sources,
-        update=options.update,
-        source_model=options.source_model,
-        reference_channel="auto"
-        if options.reference_channel is None
-        else options.reference_channel,
-        max_iter=options.max_iter,
+        update=options.update, source_model=options.source_model, max_iter=options.max_iter
     )
-    return SpectralSeparator(iva, stft=STFT(frame_length(rate, options.frame)))
+    channel = "auto" if options.reference_channel is None else options.reference_channel
+    if options.linear:
+        iva.set_params(n_components=options.sources, reference_channel=channel)
+        return SpectralSeparator(iva, stft=STFT(frame_length(rate, options.frame or FRAME_SECONDS)))
+    return AudioSeparator(
+        options.sources or "auto",
+        sample_rate=rate,
+        dereverberate=options.dereverberate,
+        directions=options.directions,
+        microphones=options.microphones,
+        reference_channel=channel,
+        separator=iva,
+        frame_seconds=options.frame,
+    )
+
+
+def _summary(separator: AudioSeparator, options: Namespace) -> str:
+    count = separator.n_components_
+    text = f"{'separated' if options.sources else 'found'} {count} talker{'s' * (count > 1)}"
+    if options.microphones is None:
+        return text
+    angles = ", ".join(str(round(angle) % 360) for angle in separator.directions_)
+    return f"{text}, at {angles} degrees"
 
 
 def _plot(sources: list[Path], rate: int, path: Path) -> Path:

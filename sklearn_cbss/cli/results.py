@@ -19,7 +19,7 @@ from .._arrays import Array
 LOCK_NAME, LOCK_SECONDS = ".sklearn-cbss-lock", 10
 #: Both WAV and PNG files have their metadata within this many bytes of their start.
 HEADER_BYTES = 2048
-_RESULT_NAME = re.compile(r"(.*)_source(?:\d+\.wav|s\.png)", re.DOTALL)
+_RESULT_NAME = re.compile(r"(.*)(?:_source\d+\.wav|_sources\.png|\.rttm)", re.DOTALL)
 
 
 def mark(path: Path) -> str:
@@ -31,6 +31,8 @@ def is_ours(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open("rb") as file:
+        if path.suffix == ".rttm":  # many readers take no comments, so its labels are its mark
+            return all(b" %s_source" % _rttm_name(path) in line for line in file)
         return mark(path).encode() in file.read(HEADER_BYTES)
 
 
@@ -57,6 +59,23 @@ def write_wav_files(blocks: Iterable[list[Array]], paths: list[Path], rate: int)
                 frame = av.AudioFrame.from_ndarray(interleaved, "flt", file.streams[0].layout.name)
                 frame.sample_rate = rate
                 file.mux(file.streams[0].encode(frame))
+
+
+def write_rttm(turns: Iterable[tuple[int, int, int]], path: Path, rate: int) -> Path:
+    """From each turn's first sample, the sample after its last, and its talker."""
+    name = _rttm_name(path)
+    line = b"SPEAKER %s 1 %.3f %.3f <NA> <NA> %s_source%d <NA> <NA>\n"
+    path.write_bytes(
+        b"".join(
+            line % (name, start / rate, (stop - start) / rate, name, talker + 1)
+            for start, stop, talker in turns
+        )
+    )
+    return path
+
+
+def _rttm_name(path: Path) -> bytes:
+    return os.fsencode("_".join(path.stem.split()))  # blanks separate the fields
 
 
 class ResultFolder:

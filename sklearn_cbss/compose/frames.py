@@ -7,11 +7,11 @@ import scipy.fft
 
 from .._arrays import Array, dtype_like, empty, permuted, squared, to_host
 from .._parallel import map_blocks, split
-from ..preprocessing.framing import Framing
+from ..preprocessing.framing import FRAME_SECONDS, Framing
 from ..preprocessing.health import sounding
 from .blocks import with_context
 
-FRAME_SECONDS, USUAL_RATE = 0.256, 16000
+USUAL_RATE = 16000
 #: Speech at the usual rate: two means of its spectrum, in cycles per sample, and the samples in
 #: which its loudness loses half its correlation. Each varies by a third from scene to scene.
 SPEECH_PITCH, SPEECH_BRIGHTNESS, SPEECH_PACE = 0.0375, 0.11, 960
@@ -23,11 +23,6 @@ MAX_TREBLE = 4e-3
 #: A frame that is too long costs far less than one that is too short.
 MARGIN = 1.3
 MIN_FRAMES_IN_A_ROW = 12
-
-
-def frame_length(rate: float, seconds: float = FRAME_SECONDS) -> int:
-    """Four hops, each of a length that the Fourier transform is quick at."""
-    return 4 * scipy.fft.next_fast_len(max(1, round(seconds * rate / 4)), real=True)
 
 
 def guess_rate(head: Array) -> float:

@@ -32,6 +32,19 @@ def align(
     demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
 ) -> Array:
     """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
+    return reordered(demixing, find_order(demixing, signals, dewhitener, bins, by_delays))
+
+
+def reordered(stack: Array, order: Array) -> Array:
+    """An array ``(n_outputs, ..., n_bins)`` with the sources on its first axis."""
+    rows = order.T.reshape(len(stack), *[1] * (stack.ndim - 2), -1).copy()
+    xp = namespace(stack)
+    return xp.take_along_axis(stack, xp.asarray(rows, device=stack.device), axis=0)
+
+
+def find_order(
+    demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
+) -> Array:
     n_bins, n_sources = len(bins), len(demixing)
     width = min(MAX_BAND_WIDTH, max(1, n_bins // 32))
     mixing = dewhitener @ to_host(bins_first(right_inverse(demixing)))
@@ -62,8 +75,7 @@ def align(
         if by_delays:
             scores = scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins)
         order = _best_orders(scores)
-    rows = namespace(demixing).asarray(order.T[:, None].copy(), device=demixing.device)
-    return namespace(demixing).take_along_axis(demixing, rows, axis=0)
+    return order
 
 
 def _harmonic_kinship(group_of_band: Array) -> Array:

@@ -3,40 +3,34 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like, to_host
-from .._entropy import spectral_independence
 from .._filtering import filter_spectra
 from .._parallel import own_threads
 from .._progress import Callback, Monitor, warn_unconverged
-from .._tags import SpectraOutMixin, StageTags
+from .._spectral import SpectralEstimator
 from .._validation import (
+    MAX_SPECTRAL_CHANNELS,
     as_array,
     check_bins,
     check_input,
     check_integer,
     check_number,
     check_option,
-    check_outputs,
     check_size,
-    check_unweighted,
     resolve,
 )
-from ..preprocessing.health import assess
-from ..preprocessing.mono import is_mono
-from ..preprocessing.principal_axes import choose_reference, count_components, spectral_axes
+from ..preprocessing.health import assess, usable_axes
+from ..preprocessing.principal_axes import choose_reference, count_components
+from ..spatial.steering import check_spectral_vectors
+from .recursion import Recursion
 from .separation import Method, n_separated, separate
 from .source_models import SOURCE_MODELS, SourceModel
 from .updates import UPDATE_RULES, UpdateRule
 
-#: Twice the frames that overlap one sample by default; fewer cannot show a change in power.
-MIN_FRAMES = 8
 
-
-class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
+class AuxIVA(SpectralEstimator):
     """Separate a convolutive mixture, given as spectra, by independent vector analysis.
 
     Each output is one source as the reference channel hears it, loudest first. The result is
@@ -78,6 +72,14 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         Called as ``callback(iteration, loss)`` after each iteration.
     init : array-like of shape (n_bins, n_filters, n_channels), optional
         Filters that replace the start, such as the ``components_`` of an earlier fit.
+    references : array-like of shape (n_bins, n_channels, n_references), optional
+        Rough steering vectors. Reference k gives output k, and the other sources follow. They
+        choose among the outputs and bend no filter, so an error in them costs no separation.
+    warm_start : bool, default=False
+        Whether `fit` starts from the last filters, and keeps each source on its output.
+    memory : float, default=50
+        `partial_fit` works on the last 96 frames. The weight of earlier ones falls by a factor e in
+        this many frames. More averages out noise, and less follows a move sooner.
 
     Attributes
     ----------
@@ -89,6 +91,8 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         The common reference channel.
     reference_channels_ : ndarray of shape (n_components,)
         The channel at which each source is rendered.
+    n_unclaimed_ : int
+        How many more sources the spare channels revealed. Raise `n_components` to get them.
     loss_curve_ : ndarray of shape (n_iter,)
         The cost after each iteration.
     n_iter_ : int
@@ -127,6 +131,9 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         verbose: bool = False,
         callback: Callback | None = None,
         init: Any = None,
+        references: Any = None,
+        warm_start: bool = False,
+        memory: float = 50,
     ) -> None:
         self.n_components = n_components
         self.update = update
@@ -140,6 +147,9 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         self.verbose = verbose
         self.callback = callback
         self.init = init
+        self.references = references
+        self.warm_start = warm_start
+        self.memory = memory
 
     @own_threads()
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -157,34 +167,29 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         self : AuxIVA
             The fitted estimator.
         """
-        rule, model = self._check_parameters()
-        X = check_input(self, X, ndim=[3], reset=True)
-        check_size(X, min_channels=2)
+        method = self._method()
+        X = self._check_spectra(X)
         check_integer(self.n_components, "n_components", 1, X.shape[2], optional=True)
         health = assess(X, n_needed=self.n_components or 2, balance=self.align)
-        X = _counted_frames(X, health.frames)
-        channels = health.channels
+        if health.was_white and self.references is not None:
+            raise ValueError(
+                "X is white, and references are steering vectors of the microphones. Drop the "
+                "Whitening step: AuxIVA whitens for itself."
+            )
         if health.was_white and self.n_components is not None:
             # Their powers tell nothing, but `Whitening` has put the strongest first.
-            is_early = np.arange(X.shape[2]) < n_separated(self.n_components)
-            channels = channels & (is_early | (np.arange(X.shape[2]) == self.reference_channel))
-        axes = spectral_axes(X, channels, health.was_white)
-        if axes.rank < 2 or is_mono(X):
-            raise ValueError(
-                "The channels are identical up to gain and faint noise, or all but one are silent, "
-                "so there is nothing to separate by. Record with two or more microphones."
+            channels = np.arange(X.shape[2])
+            is_used = (channels < n_separated(self.n_components)) | (
+                channels == self.reference_channel
             )
+            health = health._replace(channels=health.channels & is_used)
+        X, axes = usable_axes(X, health)
         microphone = choose_reference(axes, self.reference_channel)
         n_sources = count_components(axes, self.n_components)
-        method = Method(
-            rule,
-            model,
-            align=self.align,
-            single=self.precision == "single",
-            accelerate=self.accelerate,
-            max_iter=self.max_iter,
-            tol=self._tolerance(n_sources, len(X)),
-        )
+        method = method._replace(tol=self._tolerance(n_sources, len(X)))
+        init, references = self._start(X, n_sources, is_warm=self.warm_start)
+        if references is None and self.warm_start and hasattr(self, "mixing_"):
+            references = to_host(self.mixing_)[..., :n_sources]
         with Monitor(self) as monitor:
             result = separate(
                 X,
@@ -194,7 +199,8 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
                 microphone=microphone,
                 may_choose_microphones=self.reference_channel == "auto" and not health.was_white,
                 has_delays=not health.was_white or n_sources == X.shape[2],
-                init=self._checked_init(X),
+                init=init,
+                references=references,
                 report_start=monitor.report_start,
                 report=monitor.report,
             )
@@ -202,23 +208,83 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         self.mixing_ = move_like(result.mixing, X)
         self.reference_channel_, self.reference_channels_ = microphone, result.microphones
         self.loss_curve_, self.n_iter_ = np.array(monitor.losses), len(monitor.losses)
-        self.converged_ = result.converged
+        self.n_unclaimed_, self.converged_ = result.n_unclaimed, result.converged
+        self._stream: Recursion | None = None
         if self.tol != 0 and not self.converged_:
             warn_unconverged(self)
         return self
 
-    def _checked_init(self, X: Array) -> Array | None:
-        if self.init is None:
-            return None
-        init = to_host(as_array(self.init, ndim=[3], name="init"))
-        if init.shape[::2] != X.shape[1:]:
-            raise ValueError(
-                f"init has shape {init.shape}. Expected ({X.shape[1]}, n_filters, {X.shape[2]}), "
-                "like the components_ of a fit on such spectra."
-            )
-        return init
+    @own_threads()
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the next frames of a stream, and follow sources that move.
 
-    def _check_parameters(self) -> tuple[UpdateRule | None, SourceModel]:
+        It goes on from an earlier `fit` or from `init`, or else starts cold, which takes about 100
+        frames with sound. Sources stay on their outputs, in no special order. The result does not
+        depend on how the frames are grouped. `max_iter`, `tol` and `accelerate` play no part.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, n_bins, n_channels)
+            One frame or more. Silence and steady noise are passed over.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : AuxIVA
+            With the filters for the newest frames, and in `loss_curve_` this call's iterations.
+        """
+        is_fitted = hasattr(self, "components_")
+        X = check_input(self, X, ndim=[3], reset=not is_fitted)
+        if is_fitted:
+            check_bins(X, self.components_)
+        stream = self._stream = getattr(self, "_stream", None) or self._new_stream(X)
+        with Monitor(self) as monitor:
+            for frame in to_host(X):
+                stream.push(frame, monitor.report)
+        self.components_, self.mixing_ = (move_like(part, X) for part in stream.filters[:2])
+        self.reference_channel_, self.reference_channels_ = stream.filters[2:]
+        self.loss_curve_, self.converged_ = np.array(monitor.losses), False
+        self.n_iter_ = getattr(self, "n_iter_", 0) + len(monitor.losses)
+        return self
+
+    def _new_stream(self, X: Array) -> Recursion:
+        method, n_channels = self._method(), X.shape[2]
+        check_size(np.broadcast_to(0, (MAX_SPECTRAL_CHANNELS, 1, n_channels)), min_channels=2)
+        check_integer(self.n_components, "n_components", 1, n_channels, optional=True)
+        check_number(self.memory, "memory", 8, 1e6)
+        microphone: Any = None if self.reference_channel == "auto" else self.reference_channel
+        check_integer(
+            microphone, 'reference_channel, if not "auto",', 0, n_channels - 1, optional=True
+        )
+        n_sources = self.n_components or n_channels
+        init, references = self._start(X, n_sources, is_warm=True)
+        return Recursion(
+            X.shape[1:],
+            n_sources if self.n_components or init is None else init.shape[1],
+            method,
+            memory=self.memory,
+            microphone=microphone,
+            init=init,
+            references=references,
+        )
+
+    def _start(self, X: Array, n_sources: int, is_warm: bool) -> tuple[Array | None, Array | None]:
+        """The filters to start from and the references, where there are any."""
+        is_warm = is_warm and hasattr(self, "components_")
+        init = self.components_ if is_warm else self.init
+        if init is not None:
+            init = to_host(as_array(init, ndim=[3], name="init"))
+            if init.shape[::2] != X.shape[1:]:
+                raise ValueError(
+                    f"{'The last fit' if is_warm else 'init'} has shape {init.shape}. Expected "
+                    f"({X.shape[1]}, n_filters, {X.shape[2]}), like the components_ of a fit on X."
+                )
+        if self.references is None:
+            return init, None
+        return init, check_spectral_vectors(self.references, X, n_sources)
+
+    def _method(self) -> Method:
         rule = None
         if self.update != "auto":
             rule = resolve(self.update, 'update, if not "auto",', UPDATE_RULES, UpdateRule)
@@ -231,7 +297,9 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         check_integer(self.max_iter, "max_iter", 1)
         if self.tol != "auto":
             check_number(self.tol, 'tol, if not "auto",', 0)
-        return rule, model
+        check_option(self.warm_start, "warm_start", [True, False])
+        single = self.precision == "single"
+        return Method(rule, model, self.align, single, self.accelerate, self.max_iter, tol=0.0)
 
     def _tolerance(self, n_sources: int, n_frames: int) -> float:
         if self.tol != "auto":
@@ -255,58 +323,3 @@ class AuxIVA(SpectraOutMixin, TransformerMixin, BaseEstimator):
         X = check_input(self, X, ndim=[3], reset=False)
         check_bins(X, self.components_)
         return filter_spectra(X, self.components_)
-
-    def inverse_transform(self, X: Any) -> Array:
-        """Mix sources back into channels. Zero a source first to remove it.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_frames, n_bins, n_components)
-            Spectra of the sources.
-
-        Returns
-        -------
-        channels : array of shape (n_frames, n_bins, n_channels)
-            What each channel hears of these sources. With fewer sources than channels, that is
-            the recording less its background.
-        """
-        check_is_fitted(self)
-        return filter_spectra(check_outputs(X, self.mixing_), self.mixing_)
-
-    def score(self, X: Any, y: Any = None, sample_weight: None = None) -> float:
-        """Judge the separation without ground truth, by the independence of the outputs.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_frames, n_bins, n_channels)
-            Spectra of the mixture.
-        y : None
-            Ignored.
-        sample_weight : None
-            Not supported; present because ``Pipeline.score`` passes it on.
-
-        Returns
-        -------
-        score : float
-            At most 0, which says that the outputs' envelopes are unrelated. Compare scores on
-            the same recording and the same number of components.
-        """
-        check_unweighted(sample_weight)
-        return spectral_independence(to_host(self.transform(X)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = []
-        return StageTags.extending(tags)
-
-
-def _counted_frames(X: Array, frames: Array) -> Array:
-    X = X[frames.tolist()] if 0 < len(frames) < len(X) else X
-    if len(X) < (needed := max(MIN_FRAMES, X.shape[2] + 1)):
-        raise ValueError(
-            f"The recording is too short: {len(X)} frames with sound, where {X.shape[2]} channels "
-            f"need at least {needed}. Use a longer recording, or a smaller n_fft."
-        )
-    return X

@@ -5,7 +5,6 @@ import numpy as np
 from .._arrays import (
     Array,
     cast,
-    dtype_like,
     empty,
     move_like,
     namespace,
@@ -13,37 +12,19 @@ from .._arrays import (
 )
 from .._linalg import log_determinant
 from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split
-from ..preprocessing.principal_axes import bin_signals
-from .statistics import MANY_CHANNELS, BinBlock, Statistics
+from .statistics import MANY_CHANNELS, BinBlock, RecursiveStatistics, Statistics
 from .updates import UpdateRule
 
 #: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
 #: over which threads would only contend for the interpreter.
 BLOCK_BYTES = 6 * MIB
+#: Bins this far below the mean energy, as above a low-pass filter, hold only leakage. They are
+#: separated like the others, but count for less the fainter they are.
+FAINT = 1e-4
 
 
-def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
-    """Some bins of X, whitened in double precision: ``(n_bins, n_components, n_frames)``.
-
-    Where a bin has fewer live components than the others, steady noise stands in for the rest,
-    so that every matrix is invertible. The final filters ignore it.
-    """
-    n_frames, n_components = len(X), whitener.shape[1]
-    dtype = dtype_like(X, single=single, complex=True)
-    signals = empty((len(bins), n_components, n_frames), X, dtype)
-    noise = np.exp(2j * np.pi * np.random.default_rng(0).random((n_components, n_frames)))
-
-    def fill(rows: slice) -> None:
-        chosen = bins[rows]
-        in_a_row = chosen[-1] - chosen[0] == len(chosen) - 1
-        block = bin_signals(X, slice(chosen[0], chosen[-1] + 1) if in_a_row else chosen.tolist())
-        block = move_like(whitener[chosen], block) @ block
-        if (dead := ~whitener[chosen].any(-1)).any():
-            block += move_like(dead[:, :, None] * noise, block)
-        signals[rows] = block
-
-    map_blocks(fill, split(len(bins), 16 * n_frames * X.shape[2], X), X)
-    return signals
+def importance_of(energies: Array) -> Array:
+    return np.clip(energies / (FAINT * energies.mean()), 1e-6, 1)
 
 
 class WhiteMixture:
@@ -76,15 +57,31 @@ class WhiteMixture:
             for bins in self._slices
         ]
 
+    def covariances(self, weights: Array) -> Array:
+        """``V_k``, as ``(n_sources, n_channels, n_channels, n_bins)``."""
+        parts = [
+            block.covariances(self._weights_of(bins, weights))
+            for bins, block in zip(self._slices, self._blocks)
+        ]
+        return namespace(weights).concat(parts, axis=-1)[..., : self.n_bins]
+
+    def _bands(self, bins: slice) -> slice:
+        return slice(bins.start // self.band_width, bins.stop // self.band_width)
+
+    def _weights_of(self, bins: slice, weights: Array) -> Array:
+        return weights if len(weights) == 1 else weights[self._bands(bins)]
+
     def sweep(
         self,
         demixing: Array,
         rule: UpdateRule | None = None,
         weights: Array = None,
         iteration: int = 0,
+        past: tuple[Array, float] | None = None,
     ) -> tuple[Array, Array, float]:
         """Apply a rule, if any, and measure the result.
 
+        `past` holds the covariances of earlier frames, and the share that is left for these.
         Returns the demixing matrices, the mean power ``(n_bands, n_sources, n_frames)`` of
         their outputs, and the mean of ``2 log |det W|``.
         """
@@ -93,18 +90,29 @@ class WhiteMixture:
 
         def visit(index: int) -> float:
             bins, block = self._slices[index], self._blocks[index]
-            bands = slice(bins.start // self.band_width, bins.stop // self.band_width)
             n_real = min(bins.stop, self.n_bins) - bins.start
-            W = empty((*demixing.shape[:2], len(block.signals)), demixing)
-            W[..., :n_real], W[..., n_real:] = demixing[..., bins], demixing[..., -1:]
+            W = _padded(demixing, bins)
             if rule is not None:
-                statistics = Statistics(block, weights if len(weights) == 1 else weights[bands])
+                own = self._weights_of(bins, weights)
+                statistics = (
+                    Statistics(block, own)
+                    if past is None
+                    else RecursiveStatistics(block, own, _padded(past[0], bins), past[1])
+                )
                 for sweep in range(rule.n_sweeps):
                     statistics.iteration = iteration * rule.n_sweeps + sweep
                     W = cast(rule.update(W, statistics), demixing.dtype)
             updated[..., bins] = W[..., :n_real]
-            block.measure_power(W, power[bands])
+            block.measure_power(W, power[self._bands(bins)])
             return float(to_host(log_determinant(W[..., :n_real])) @ self.importance[bins])
 
         log_determinants = map_blocks(visit, range(len(self._blocks)), demixing)
         return updated, power, sum(log_determinants)
+
+
+def _padded(stack: Array, bins: slice) -> Array:
+    """A copy of some bins, in which the last one stands for any beyond it."""
+    part = stack[..., bins]
+    padded = empty((*stack.shape[:-1], bins.stop - bins.start), stack)
+    padded[..., : part.shape[-1]], padded[..., part.shape[-1] :] = part, stack[..., -1:]
+    return padded

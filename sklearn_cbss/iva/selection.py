@@ -13,26 +13,39 @@ from .._arrays import Array
 DOMINANCE = 4.0
 #: A spare output is a source of its own if that is so for this share of its sound.
 OWN_SOUND = 0.25
+#: A talker who was left out mostly has two to six times this share of a source's sound.
+UNCLAIMED = 0.07
 #: Steady noise is estimated as this multiple of the power in the quietest tenth of the frames.
 NOISE_FACTOR = 1.5
 #: Bands are pooled in groups of this many, so that a harmonic's echo counts as the harmonic's.
 GROUP_SIZE = 4
 
 
-def choose_sources(power: Array, n_sources: int) -> Array:
-    """The outputs with the most sound of their own, which loud rumble and echo do not have."""
+def choose_sources(power: Array, n_sources: int, n_wanted: int = 0) -> Array:
+    """The first `n_wanted`, and those with the most sound of their own, unlike rumble and echo."""
     power = _grouped(power)
     noise = np.quantile(power, 0.3, axis=2, keepdims=True)
-    chosen: list[int] = []
+    chosen = list(range(n_wanted))
     amplitudes = np.sqrt(power)
     total = amplitudes.sum((0, 2))
-    for _ in range(n_sources):
+    for _ in range(n_wanted, n_sources):
         echo = _echo(power, power[:, chosen].sum(1, keepdims=True)) if chosen else 0
         own = (amplitudes * (power > DOMINANCE * np.maximum(noise, echo))).sum((0, 2)) / total
         scores = total * (own**2 + 1e-3)  # among mere noises, the loudest
         scores[chosen] = -1
         chosen.append(scores.argmax())
     return np.array(chosen)
+
+
+def count_unclaimed(power: Array, n_sources: int) -> int:
+    """How many outputs after the first hold a source of their own, that is heard over those."""
+    power = _grouped(power)
+    sources, spares = power[:, :n_sources], power[:, n_sources:]
+    total = sources.sum(1, keepdims=True)
+    explained = np.maximum(np.quantile(spares, 0.3, axis=2, keepdims=True), _echo(spares, total))
+    is_own = (spares > DOMINANCE * explained) & (spares > _recent(total) / 2)
+    own = (np.sqrt(spares) * is_own).sum((0, 2))
+    return int((own > UNCLAIMED * np.sqrt(sources).sum() / n_sources).sum())
 
 
 def echo_returns(power: Array, n_sources: int) -> Array:
@@ -55,5 +68,9 @@ def _grouped(power: Array) -> Array:
 
 def _echo(outputs: Array, sources: Array) -> Array:
     """The power that outputs would have if they only followed the sources' recent activity."""
-    recent = sources + np.roll(sources, 1, axis=2) + np.roll(sources, 2, axis=2)
+    recent = _recent(sources)
     return recent * (outputs.sum(2) / recent.sum(2))[..., None]
+
+
+def _recent(power: Array) -> Array:
+    return power + np.roll(power, 1, axis=2) + np.roll(power, 2, axis=2)

@@ -7,12 +7,14 @@ import numpy as np
 
 from .._arrays import Array, move_like, to_host
 from .._linalg import bins_first, bins_last, identity
+from .._matching import best_matches
 from .._progress import Report
-from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.principal_axes import PrincipalAxes, whiten_bins
+from ..spatial.microphones import choose_microphones
+from ..spatial.steering import spectral_resemblance
 from .alignment import align as align_bins
-from .mixture import WhiteMixture, whiten_bins
-from .scaling import choose_microphones, project_back
-from .selection import choose_sources, echo_returns
+from .mixture import WhiteMixture, importance_of
+from .selection import choose_sources, count_unclaimed, echo_returns
 from .solver import minimize
 from .source_models import SourceModel, SubBand
 from .start import aligned_start, envelope_start, given_start
@@ -21,9 +23,6 @@ from .updates import UpdateRule, quickest_rule
 #: With spare microphones, this many principal components beyond the sources are separated, and
 #: at least `MIN_OUTPUTS` in all. The weaker ones are background, and more of them only overfit.
 N_SPARE, MIN_OUTPUTS = 2, 4
-#: Bins this far below the mean energy, as above a low-pass filter, hold only leakage. They are
-#: separated like the others, but count for less the fainter they are.
-FAINT = 1e-4
 
 
 class Method(NamedTuple):
@@ -40,6 +39,7 @@ class Separation(NamedTuple):
     components: Array  # (n_bins, n_sources, n_channels)
     mixing: Array  # (n_bins, n_channels, n_sources)
     microphones: Array  # (n_sources,)
+    n_unclaimed: int
     converged: bool
 
 
@@ -57,6 +57,7 @@ def separate(
     may_choose_microphones: bool,
     has_delays: bool,
     init: Array | None,
+    references: Array | None,
     report_start: Report,
     report: Report,
 ) -> Separation:
@@ -67,7 +68,7 @@ def separate(
     whitener, dewhitener = axes.whitener[bins], axes.dewhitener[bins]
     signals = whiten_bins(X, bins, axes.whitener, method.single)
     energies = (abs(dewhitener) ** 2).sum((1, 2))
-    importance = np.clip(energies / (FAINT * energies.mean()), 1e-6, 1)
+    importance = importance_of(energies)
     mixture = WhiteMixture(signals, SubBand().band_width if align else model.band_width, importance)
     signals = mixture.signals
     aligned = partial(
@@ -102,34 +103,54 @@ def separate(
     images = dewhitener @ np.linalg.inv(demixing)
     microphones = np.full(demixing.shape[1], microphone)
     if may_choose_microphones:
-        microphones = choose_microphones(images, microphone)
-    filters, chosen = _sources(project_back(demixing, images, microphones), mixture, n_sources)
+        microphones = choose_microphones((abs(images) ** 2).sum(0), microphone)
+    # Projection back: outputs at one microphone then add up to it.
+    demixing *= images[:, microphones, np.arange(len(microphones)), None]
+    wanted = np.zeros(0, int)
+    if references is not None:
+        wanted = best_matches(spectral_resemblance(references[bins], images))
+    filters, chosen, n_unclaimed = _sources(demixing, mixture, n_sources, wanted)
     components = np.zeros((X.shape[1], n_sources, X.shape[2]), complex)
     mixing = np.zeros_like(components).mT.copy()
     components[bins], mixing[bins] = (
         filters @ whitener,
-        dewhitener @ _least_squares_inverse(filters),
+        dewhitener @ least_squares_inverse(filters),
     )
-    return Separation(components, mixing, microphones[chosen], converged)
+    return Separation(components, mixing, microphones[chosen], n_unclaimed, converged)
 
 
-def _sources(filters: Array, mixture: WhiteMixture, n_sources: int) -> tuple[Array, Array]:
-    """The sources' filters, loudest first and each with its echo; and which outputs they were."""
+def _sources(
+    filters: Array, mixture: WhiteMixture, n_sources: int, wanted: Array
+) -> tuple[Array, Array, int]:
+    """The sources' filters with their echo, their outputs, and how many more sources there are.
+
+    The `wanted` outputs come first, and then the loudest.
+    """
     energies = (abs(filters) ** 2).sum((0, 2))
     order = np.argsort(-energies, kind="stable")
+    order = np.concatenate([wanted, order[~np.isin(order, wanted)]])
     if n_sources == len(order):
-        return filters[:, order], order
-    scaled = move_like(filters[:, order] / np.sqrt(energies.max()), mixture.signals)
-    power = to_host(mixture.sweep(bins_last(scaled))[1]).astype(np.float64) + 1e-30
-    is_spare = ~np.isin(np.arange(len(order)), choose_sources(power, n_sources))
+        return filters[:, order], order, 0
+    power = band_powers(filters[:, order], mixture)
+    is_spare = ~np.isin(np.arange(len(order)), choose_sources(power, n_sources, len(wanted)))
     sources_first = np.argsort(is_spare, kind="stable")
-    returns = echo_returns(power[:, sources_first], n_sources)
-    returns = np.repeat(returns, mixture.band_width, axis=0)[: len(filters)]
-    order = order[sources_first]
-    return returns @ filters[:, order], order[:n_sources]
+    power, order = power[:, sources_first], order[sources_first]
+    filters = with_echo(filters[:, order], power, n_sources, mixture.band_width)
+    return filters, order[:n_sources], count_unclaimed(power, n_sources)
 
 
-def _least_squares_inverse(filters: Array) -> Array:
+def band_powers(filters: Array, mixture: WhiteMixture) -> Array:
+    """Those of the outputs of ``(n_bins, n_outputs, n_channels)``, on one arbitrary scale."""
+    scaled = move_like(filters / np.linalg.norm(filters), mixture.signals)
+    return to_host(mixture.sweep(bins_last(scaled))[1]).astype(np.float64) + 1e-30
+
+
+def with_echo(filters: Array, power: Array, n_sources: int, band_width: int) -> Array:
+    """The first filters, each with its share of the others."""
+    return np.repeat(echo_returns(power, n_sources), band_width, axis=0)[: len(filters)] @ filters
+
+
+def least_squares_inverse(filters: Array) -> Array:
     """From outputs back to white channels. An output that is silent in a bin gets nothing."""
     norms = np.linalg.norm(filters, axis=2, keepdims=True)
     gains = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)

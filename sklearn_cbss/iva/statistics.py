@@ -146,6 +146,14 @@ class Statistics:
         return _SignalOutputs(demixing, self)
 
 
+class RecursiveStatistics(Statistics):
+    """Those of some recent frames, plus what is remembered of the earlier ones."""
+
+    def __init__(self, block: BinBlock, weights: Array, past: Array, share: float) -> None:
+        super().__init__(block, weights)
+        self.covariances = share * block.covariances(weights) + past
+
+
 class Outputs:
     """The outputs of a demixing matrix, as :meth:`Statistics.outputs` returns them.
 

@@ -10,7 +10,7 @@ from .._arrays import Array, is_complex, to_host
 from .._inspection import is_convolutive, separated
 from .._tags import steps_of
 from .._validation import as_array
-from ..compose.spectral import scoring_spectra
+from ..compose.waveforms import scoring_spectra
 from .amari import amari_index, pooled
 from .ratios import si_sdr, si_sir
 

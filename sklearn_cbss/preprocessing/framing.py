@@ -19,6 +19,13 @@ from .._arrays import (
 )
 from .._parallel import MIB, map_blocks, split
 
+FRAME_SECONDS = 0.256
+
+
+def frame_length(rate: float, seconds: float = FRAME_SECONDS) -> int:
+    """Four hops, each of a length that the Fourier transform is quick at."""
+    return 4 * scipy.fft.next_fast_len(max(1, round(seconds * rate / 4)), real=True)
+
 
 class Framing:
     """Frames centred on the multiples of `hop`: all those that overlap the signal."""

@@ -12,7 +12,11 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from .._arrays import Array, squared, to_host
 from .balancing import balanced
 from .faults import Prediction, collapses, gain_changes, has_delays, interruptions
+from .mono import is_mono
+from .principal_axes import PrincipalAxes, spectral_axes
 
+#: Twice the frames that overlap one sample by default; fewer cannot show a change in power.
+MIN_FRAMES = 8
 N_PROBED_BINS = 96
 #: With fewer frames for each channel, or fewer bins, faults cannot be told from chance.
 MIN_FRAMES_PER_CHANNEL, MIN_BINS = 6, 16
@@ -22,6 +26,10 @@ MAX_ODD_SHARE = 0.8
 REACH = 3
 #: A fault may not show in a pause, so shorter gaps than this many frames are part of it.
 PAUSE = 13
+NOTHING_TO_SEPARATE_BY = (
+    "The channels are identical up to gain and faint noise, or all but one are silent, so there is "
+    "nothing to separate by. Record with two or more microphones."
+)
 
 
 class Health(NamedTuple):
@@ -81,6 +89,24 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
         if is_odd.mean() <= MAX_ODD_SHARE and n_left >= MIN_FRAMES_PER_CHANNEL * len(live):
             frames, probe = frames[~is_odd], probe[..., ~is_odd]
     return Health(frames[balanced(probe)] if balance else frames, channels, was_white, is_room)
+
+
+def usable_axes(
+    spectra: Array, health: Health, *, are_microphones: bool = True
+) -> tuple[Array, PrincipalAxes]:
+    """The frames that count and their principal axes, or an error if nothing can be separated."""
+    if 0 < len(health.frames) < len(spectra):
+        spectra = spectra[health.frames.tolist()]
+    n_frames, _, n_channels = spectra.shape
+    if n_frames < (needed := max(MIN_FRAMES, n_channels + 1)):
+        raise ValueError(
+            f"The recording is too short: {n_frames} frames with sound, where {n_channels} "
+            f"channels need at least {needed}. Use a longer recording, or a smaller n_fft."
+        )
+    axes = spectral_axes(spectra, health.channels, health.was_white)
+    if are_microphones and (axes.rank < 2 or is_mono(spectra)):
+        raise ValueError(NOTHING_TO_SEPARATE_BY)
+    return spectra, axes
 
 
 def _probe(spectra: Array, frames: Array) -> Array:

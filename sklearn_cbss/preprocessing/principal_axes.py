@@ -15,6 +15,7 @@ from .._arrays import (
     Array,
     contiguous,
     dtype_like,
+    empty,
     epsilon,
     is_single,
     move_like,
@@ -210,6 +211,30 @@ def _constant_channels(X: Array) -> Array:
 def bin_signals(X: Array, bins: Any) -> Array:
     """Some bins of spectra as ``(n_bins, n_channels, n_frames)``, in double precision."""
     return contiguous(permuted(X[:, bins], (1, 2, 0)), dtype_like(X, single=False, complex=True))
+
+
+def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
+    """Some bins of X, whitened in double precision: ``(n_bins, n_components, n_frames)``.
+
+    Where a bin has fewer live components than the others, steady noise stands in for the rest,
+    so that every matrix is invertible. The final filters ignore it.
+    """
+    n_frames, n_components = len(X), whitener.shape[1]
+    dtype = dtype_like(X, single=single, complex=True)
+    signals = empty((len(bins), n_components, n_frames), X, dtype)
+    noise = np.exp(2j * np.pi * np.random.default_rng(0).random((n_components, n_frames)))
+
+    def fill(rows: slice) -> None:
+        chosen = bins[rows]
+        in_a_row = chosen[-1] - chosen[0] == len(chosen) - 1
+        block = bin_signals(X, slice(chosen[0], chosen[-1] + 1) if in_a_row else chosen.tolist())
+        block = move_like(whitener[chosen], block) @ block
+        if (dead := ~whitener[chosen].any(-1)).any():
+            block += move_like(dead[:, :, None] * noise, block)
+        signals[rows] = block
+
+    map_blocks(fill, split(len(bins), 16 * n_frames * X.shape[2], X), X)
+    return signals
 
 
 def _axes(

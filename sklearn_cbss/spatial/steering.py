@@ -36,6 +36,30 @@ def check_steering_vectors(vectors: Any, X: Array, name: str) -> Array:
     return rows
 
 
+def check_spectral_vectors(vectors: Any, X: Array, n_sources: int) -> Array:
+    """Validate those for spectra, and give them as ``(n_bins, n_channels, n_vectors)``."""
+    vectors = to_host(as_array(vectors, ndim=[2, 3], name="references")).astype(complex)
+    if vectors.shape[:2] != X.shape[1:]:
+        raise ValueError(
+            f"references has shape {vectors.shape}. Expected ({X.shape[1]}, {X.shape[2]}, "
+            "n_references): a steering vector in each bin of the spectra."
+        )
+    vectors = np.atleast_3d(vectors)
+    if vectors.shape[2] > n_sources:
+        raise ValueError(
+            f"There are {vectors.shape[2]} references for {n_sources} sources. Give fewer, or "
+            "raise n_components."
+        )
+    cosines = spectral_resemblance(vectors, vectors)
+    if not cosines.diagonal().all():
+        raise ValueError(
+            f"Reference {cosines.diagonal().argmin()} is zero, so it has no direction."
+        )
+    if len(pairs := np.argwhere(np.triu(cosines > (1 - 1e-9) * cosines.diagonal(), 1))):
+        raise ValueError(f"References {pairs[0].tolist()} are collinear. Give each its own source.")
+    return vectors
+
+
 def check_within(vectors: Array, axes: PrincipalAxes) -> None:
     shares = share_within(vectors, axes.dewhitener)
     if shares.min() < MIN_KEPT_SHARE:
@@ -97,6 +121,15 @@ def resemblance(guides: Array, unmixing: Array, axes: PrincipalAxes) -> Array:
     weights = 1 / (1 + MUCH_STRONGER * own_powers / axes.powers[:, None])
     lengths = abs(white) ** 2 @ weights * (abs(columns) ** 2 * weights).sum(0)
     return white.conj() @ (columns * weights) / np.sqrt(np.where(lengths > 0, lengths, 1))
+
+
+def spectral_resemblance(vectors: Array, mixing: Array) -> Array:
+    """``(n_vectors, n_outputs)``, from two arrays ``(n_bins, n_channels, n)``.
+
+    Magnitudes are compressed, so that neither a close microphone nor a loud one hides the phases.
+    """
+    rows, columns = (unit(np.sign(part.mT) * abs(part.mT) ** 0.5) for part in (vectors, mixing))
+    return (abs(rows @ columns.conj().mT) ** 2).mean(0)
 
 
 def unit(rows: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The scale of each output: the source as one microphone hears it."""
+"""The microphone at which each source is rendered."""
 
 import numpy as np
 
@@ -9,18 +9,12 @@ from .._arrays import Array
 FAR_BETTER, MIN_SHARE = 10.0, 0.25
 
 
-def choose_microphones(mixing: Array, common: int) -> Array:
-    """For each output of unit power, from ``(n_bins, n_channels, n_outputs)``.
+def choose_microphones(power: Array, common: int) -> Array:
+    """For each source, from the power that each channel hears of it, ``(n_channels, n_sources)``.
 
     Shares of a microphone's power do not depend on its gain, and differ little in a compact array.
     """
-    power = (abs(mixing) ** 2).sum(0)
     shares = power / np.maximum(power.sum(1, keepdims=True), np.finfo(float).tiny)
     odds = shares / (1 - shares + 1e-3)
     is_better = (odds.max(0) > FAR_BETTER * odds[common]) & (shares.max(0) > MIN_SHARE)
     return np.where(is_better, odds.argmax(0), common)
-
-
-def project_back(demixing: Array, mixing: Array, microphones: Array) -> Array:
-    """Scale ``(n_bins, n_outputs, n_outputs)``, so that outputs at one microphone add up to it."""
-    return demixing * mixing[:, microphones, np.arange(len(microphones)), None]

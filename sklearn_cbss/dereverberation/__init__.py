@@ -1,0 +1,5 @@
+"""Taking away late echo."""
+
+from .estimator import WPE
+
+__all__ = ["WPE"]

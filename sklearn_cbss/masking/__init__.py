@@ -1,0 +1,5 @@
+"""Separation by a filter that changes with every frame."""
+
+from .estimator import SpatialMixture
+
+__all__ = ["SpatialMixture"]

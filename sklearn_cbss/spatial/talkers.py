@@ -1,0 +1,89 @@
+"""Finding and counting talkers: sets of delays that fit some frames far better than others do."""
+
+from collections.abc import Iterator
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Array
+from .onsets import CHANCE_FIT, Onsets
+
+MAX_TALKERS, N_PROPOSALS = 12, 240
+#: A talker has at least this share of the first one's evidence; an echo or a sidelobe about a
+#: quarter of it. Or else they win their frames by this margin, with this much evidence in all.
+MIN_SHARE, CLEAR_MARGIN, MIN_EVIDENCE = 0.018, 0.25, 40.0
+#: Chance fits one delay better than several, and lossy stereo codes add a talker in the middle.
+MIN_SHARE_OF_PAIR, CERTAIN_SHARE = 0.045, 0.1
+#: A talker's evidence covers over this share of the band. A musical note's harmonics cover half as
+#: much, and with their echo they fit some delays by chance.
+MIN_BREADTH = 0.33
+
+
+class Talkers(NamedTuple):
+    delays: Array  # (n_talkers, n_microphones), against the first microphone
+    microphones: Array  # the channels that those refer to
+    level_delay: float = 0.0  # as `phasors` takes it
+
+    def in_units_of(self, seconds: float) -> "Talkers":
+        return Talkers(self.delays / seconds, self.microphones, self.level_delay / seconds)
+
+
+def find_talkers(onsets: Onsets, count: int | None) -> Array:
+    """The delays of `count` talkers, or of all there are, the clearest first."""
+    candidates = _candidates(onsets, np.full(len(onsets.sizes), CHANCE_FIT))
+    first, margins = next(candidates)
+    if count is None:
+        leading = evidence_of(onsets, margins)
+        candidates = takewhile(lambda found: is_talker(onsets, found[1], leading), candidates)
+    return _with_next(first[None], candidates, count or MAX_TALKERS)
+
+
+def filled_up(onsets: Onsets, delays: Array, count: int) -> Array:
+    """With the likeliest further talkers, if there are fewer than `count`."""
+    return _with_next(delays, _candidates(onsets, onsets.best_fits(delays)), count)
+
+
+def _with_next(delays: Array, candidates: Iterator[tuple[Array, Array]], count: int) -> Array:
+    more = islice(candidates, max(0, count - len(delays)))
+    return np.vstack([delays, *(found for found, _ in more)])
+
+
+def beyond_doubt(onsets: Onsets, delays: Array) -> Array:
+    """Which talkers add so much to those before them that they cannot be an echo."""
+    best = np.maximum.accumulate(np.maximum(onsets.fits(delays), CHANCE_FIT))
+    evidence = evidence_of(onsets, np.diff(best, axis=0, prepend=CHANCE_FIT))
+    return evidence >= CERTAIN_SHARE * evidence[0]
+
+
+def has_stranger(onsets: Onsets, delays: Array) -> bool:
+    """Whether somebody speaks from another place than these."""
+    leading = evidence_of(onsets, np.maximum(onsets.fits(delays) - CHANCE_FIT, 0)).max()
+    _, margins = next(_candidates(onsets, onsets.best_fits(delays)))
+    return is_talker(onsets, margins, max(leading, MIN_EVIDENCE))
+
+
+def evidence_of(onsets: Onsets, margins: Array) -> Array:
+    """From how much better than anything else some delays fit each frame."""
+    return margins**2 @ onsets.sizes
+
+
+def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
+    clear = max(MIN_EVIDENCE, CLEAR_MARGIN * margins @ onsets.sizes)
+    spectrum = abs(np.tensordot(margins.astype(np.float32), onsets.phases, 1)).mean(0)
+    is_broad = spectrum.mean() ** 2 > MIN_BREADTH * (spectrum**2).mean()
+    share = MIN_SHARE if onsets.n_microphones > 2 else MIN_SHARE_OF_PAIR
+    return bool(is_broad and evidence_of(onsets, margins) > min(clear, share * leading))
+
+
+def _candidates(onsets: Onsets, best: Array) -> Iterator[tuple[Array, Array]]:
+    """Again and again, the delays that add most to the `best` fits so far, and their margins."""
+    fits = onsets.fits(np.unique(onsets.best_delays(onsets.phases[:N_PROPOSALS]), axis=0))
+    while True:
+        margins = np.maximum(fits - best, 0)
+        margins = margins[[evidence_of(onsets, margins).argmax()]]
+        for _ in range(2):  # the frames that it wins know its delays better than one frame does
+            delays = onsets.pooled_delays(margins)
+            margins = np.maximum(onsets.fits(delays) - best, 0)
+        yield delays[0], margins[0]
+        best = best + margins[0]
