@@ -44,6 +44,27 @@ def separate(waveforms, n_sources, name="pyroomacoustics auxiva", window="hammin
     return outputs[:, np.argsort(outputs.var(0))[-n_sources:]]
 
 
+def cacgmm(waveforms, n_sources):
+    """With a class for noise, on the frames that suit masks."""
+    from ssspy.bss.cacgmm import CACGMM
+
+    stft, rng = framing(2048, "hann"), np.random.default_rng(0)
+    spectra = CACGMM(n_sources + 1, record_loss=False, rng=rng)(stft.stft(waveforms.T), n_iter=50)
+    return stft.istft(spectra, k1=len(waveforms)).T
+
+
+def wpe(spectra):
+    from nara_wpe.wpe import wpe
+
+    by_bin = np.ascontiguousarray(spectra.transpose(1, 2, 0))
+    return wpe(by_bin, taps=10, delay=3, iterations=3).transpose(2, 0, 1)
+
+
+def dereverberate(waveforms):
+    stft = framing(1024, "blackman")
+    return stft.istft(wpe(stft.stft(waveforms.T).T).T, k1=len(waveforms)).T
+
+
 if __name__ == "__main__":
     # What a user of pyroomacoustics would write in place of our command.
     recording, rate = soundfile.read(sys.argv[1])

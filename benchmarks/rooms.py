@@ -18,7 +18,7 @@ def audio_files(folder):
     return files
 
 
-def _read(path):
+def read(path):
     samples, rate = soundfile.read(path, always_2d=True)
     return resample_poly(samples, RATE, rate)
 
@@ -44,7 +44,7 @@ def measured_room(rng, n_talkers, n_microphones, files):
     """Each file holds one position's responses. Neighbouring files are never both taken."""
     candidates = files[rng.integers(2) :: 2]
     return [
-        _read(file).T[:n_microphones] for file in rng.choice(candidates, n_talkers, replace=False)
+        read(file).T[:n_microphones] for file in rng.choice(candidates, n_talkers, replace=False)
     ]
 
 
@@ -53,7 +53,7 @@ def make_scene(speech, room, n_talkers, n_microphones, seed, seconds=10, snr=15)
     rng, length = np.random.default_rng([seed, n_talkers]), int(seconds * RATE)
     images = []
     for responses, file in zip(room(rng, n_talkers, n_microphones), rng.permutation(speech)):
-        voice = _read(file)[:, 0]
+        voice = read(file)[:, 0]
         voice = np.resize(np.roll(voice, rng.integers(len(voice))), length)
         image = np.stack([oaconvolve(voice, response)[:length] for response in responses], 1)
         images.append(image / image[:, 0].std())

@@ -36,6 +36,8 @@ N_FRAMES = 384, 1024
 MIN_FIT_SECONDS = 6.0
 #: Dereverberation has as many taps as there are frames for, up to a quarter of a second.
 WPE_SECONDS, MAX_TAPS, FRAMES_PER_COEFFICIENT = 0.064, 16, 12
+#: The nearest frame that shares no sample with the one it predicts; 2 dB better than the next.
+WPE_DELAY = 4
 
 
 class Recipe(NamedTuple):
@@ -125,7 +127,7 @@ def _dereverberation(excerpt: Excerpt, rate: float) -> SpectralSeparator:
     n_fft = frame_length(rate, WPE_SECONDS)
     n_frames, n_past = 4 * len(excerpt.samples) // n_fft, min(len(excerpt.channels), MAX_PREDICTORS)
     n_taps = min(MAX_TAPS, max(1, n_frames // (FRAMES_PER_COEFFICIENT * n_past)))
-    return SpectralSeparator(WPE(n_taps), stft=STFT(n_fft, window="hann"))
+    return SpectralSeparator(WPE(n_taps, delay=WPE_DELAY), stft=STFT(n_fft, window="hann"))
 
 
 def _fixed_filter(n_talkers: int, excerpt: Excerpt, recipe: Recipe) -> SpectralSeparator:

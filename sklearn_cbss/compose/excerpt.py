@@ -19,6 +19,7 @@ PIECE_SECONDS = 4
 MAX_PIECES, MIN_PIECES = 48, 8
 #: The clocks are first compared on this many pieces in a row.
 N_HEAD_PIECES = 16
+SPLICE_SECONDS = 0.01
 
 
 class Excerpt(NamedTuple):
@@ -40,18 +41,32 @@ def take_excerpt(blocks: Iterable[Array], head: Array, rate: float) -> tuple[Arr
     tape.clocks = find_offsets(tape.read(start, stop), rate)
     tape.clocks = tape.clocks.then(find_drifts({start: tape.read(start, stop)}, rate, tape.clocks))
     pieces = sample_pieces(tape, start, size, limit)
-    if tape.reach(stop + 1) <= stop:
-        return np.concatenate(list(pieces.values())), tape.clocks
-    rest = find_drifts(pieces, rate, tape.clocks)
-    corrected = [Tape([piece], rest.at(at)).read(0, size) for at, piece in pieces.items()]
-    return np.concatenate(corrected), tape.clocks.then(rest)
+    clocks = tape.clocks
+    if tape.reach(stop + 1) > stop:
+        rest = find_drifts(pieces, rate, clocks)
+        pieces = {at: Tape([piece], rest.at(at)).read(0, size) for at, piece in pieces.items()}
+        clocks = clocks.then(rest)
+    return _spliced(pieces, rate), clocks
 
 
 def without_faults(samples: Array, rate: float) -> Excerpt:
     stft = STFT(frame_length(rate)).fit(samples)
     health, framing = assess(stft.transform(samples)), stft.framing_
-    centres = np.arange(len(samples)) + framing.lead - (framing.n_fft - framing.hop) // 2
-    is_kept = np.isin(np.arange(framing.n_frames(len(samples))), health.frames)
-    samples = samples if is_kept.all() else samples[is_kept[centres // framing.hop]]
+    starts = health.frames * framing.hop - framing.lead + (framing.n_fft - framing.hop) // 2
+    if 0 < len(starts) < framing.n_frames(len(samples)):
+        hops = {at: samples[max(0, at) : max(0, at + framing.hop)] for at in starts}
+        samples = _spliced(hops, rate)
     is_live = health.channels & (samples != samples[0]).any(0)
     return Excerpt(samples, np.flatnonzero(is_live))
+
+
+def _spliced(pieces: dict[int, Array], rate: float) -> Array:
+    """Joined, from where each starts. A click at a gap would sound like one more talker."""
+    starts, lengths = np.array(list(pieces)), np.array([len(piece) for piece in pieces.values()])
+    samples = np.concatenate(list(pieces.values()))
+    has_gap = np.diff(starts.clip(0)) > lengths[:-1]
+    for joint in lengths.cumsum()[:-1][has_gap]:
+        width = min(round(SPLICE_SECONDS * rate), joint, len(samples) - joint)
+        after, mirrored = samples[joint : joint + width], samples[joint - width : joint][::-1]
+        after += (mirrored - after) * np.linspace(1, 0, width)[:, None]
+    return samples

@@ -96,8 +96,8 @@ class SpectralSeparator(WaveformEstimator):
         self : SpectralSeparator
             The estimator.
         """
-        rate = params.get("sample_rate", self.sample_rate) or USUAL_RATE
-        params = with_default(self, params, "stft", lambda: STFT(frame_length(rate)))
+        rate = params.get("sample_rate", self.sample_rate)
+        params = with_default(self, params, "stft", lambda: STFT(frame_length(rate or USUAL_RATE)))
         return super().set_params(**with_default(self, params, "separator", AuxIVA))
 
     @own_threads()

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, permuted
+from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, namespace, permuted
 from .._parallel import map_blocks, own_threads, split
 from .._tags import SpectraOutMixin, spectral_tags
 from .._validation import as_array, check_bins, check_input, check_integer, check_size
@@ -92,15 +92,14 @@ class WPE(SpectraOutMixin, TransformerMixin, BaseEstimator):
                 f"n_taps={self.n_taps} needs {needed}. Use fewer taps, or shorter frames."
             )
         single = dtype_like(X, single=True, complex=True)
+        shape = n_past, self.n_taps, self.delay
         counted = np.isin(np.arange(len(X)), health.frames).astype(float)
 
         def filters_of(bins: slice) -> Array:
             signals = bin_signals(X, bins)
             white = cast(move_like(axes.whitener[bins], signals) @ signals, single)
-            weights, dewhitener = move_like(counted, white), axes.dewhitener[bins]
-            return dewhitener @ fit_filters(
-                white, dewhitener, n_past, weights, self.n_taps, self.delay, self.max_iter
-            )
+            weights = move_like(counted, white)
+            return fit_filters(white, axes.dewhitener[bins], weights, shape, self.max_iter)
 
         self._filters = np.concatenate(map_blocks(filters_of, self._blocks(X, n_past), X))
         self._whitener, self.n_iter_ = axes.whitener[:, :n_past], self.max_iter
@@ -129,11 +128,13 @@ class WPE(SpectraOutMixin, TransformerMixin, BaseEstimator):
         check_bins(X, self._filters)
         X = permuted(X, (1, 2, 0))
         result = empty(X.shape, X, dtype_like(X, complex=True))
-        whitener, filters = move_like(self._whitener, X), move_like(self._filters, X)
+        single = empty((0,), X, dtype_like(X, complex=True, single=True))
+        whitener, filters = move_like(self._whitener, X), move_like(self._filters, single)
 
         def fill(bins: slice) -> None:
             signals = contiguous(X[bins], result.dtype)
-            result[bins] = signals - filters[bins] @ history(whitener[bins] @ signals, *self._lags)
+            past = history(cast(whitener[bins] @ signals, single.dtype), *self._lags)
+            namespace(X).subtract(signals, filters[bins] @ past, out=result[bins])
 
         map_blocks(fill, self._blocks(permuted(X, (2, 0, 1)), whitener.shape[1]), X)
         return permuted(result, (2, 0, 1))

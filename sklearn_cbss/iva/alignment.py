@@ -1,6 +1,6 @@
 """Putting the sources in the same order in every bin.
 
-Two kinds of evidence decide. A source's share of the power rises and falls together in nearby
+Two kinds of evidence mostly decide. A source's share of the power rises and falls together in nearby
 bins and in harmonics; and its phase differences between microphones are nearly linear in
 frequency. Matching single bins against their surroundings cannot undo a swap of everything above
 some frequency, since each side then agrees with itself, so those swaps are searched for directly.
@@ -24,6 +24,8 @@ KNEE = 8.5
 #: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
 GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
 SPATIAL_WEIGHT = 0.35
+#: Loud outputs go to loud sources. Else a source can lose some bands to its own faint echo.
+LOUDNESS_WEIGHT = 0.2
 MAX_MICROPHONES = 5
 N_ROUNDS = 2
 
@@ -54,6 +56,7 @@ def find_order(
         bins_first(demixing) * move_like(loudness, signals)[..., None], signals, width
     )
     phases = _phase_differences(mixing)
+    levels = np.log(loudness + 0.05)
 
     band_position = np.log(bins[::width] / width + KNEE)
     steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
@@ -74,6 +77,8 @@ def find_order(
         scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
         if by_delays:
             scores = scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins)
+        usual = _taken(levels, order).mean(0)
+        scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
         order = _best_orders(scores)
     return order
 

@@ -16,7 +16,7 @@ from .cells import as_matrices, as_rows, loaded, outer_products, smoothed
 #: No class is weaker in a cell than this share of all, so that C stays definite when rounded.
 LEAST_SHARE = 1e-6
 LOAD = 1e-4
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**21
 
 
 def _factors(covariances: Array, variances: Array, size: int) -> Iterator[tuple[slice, Factors]]:

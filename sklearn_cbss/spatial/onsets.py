@@ -44,10 +44,13 @@ def phasors(spectra: Array, frequencies: Array, level_delay: float) -> Array:
     Directional microphones in one spot differ in level and not in time. For them, a microphone's
     share of a cell's power is counted as that share of `level_delay`.
     """
-    signs = np.sign(spectra).astype(np.complex64).mT
+    moduli = abs(spectra.mT)
+    signs = (spectra.mT * (1 / np.maximum(moduli, np.finfo(moduli.dtype).tiny))).astype(
+        "F", order="C"
+    )
     if not level_delay:
         return signs
-    powers = squared(spectra / (abs(spectra).mean((0, 1)) + 1e-300)).mT
+    powers = squared(moduli / (moduli.mean((0, 2))[:, None] + 1e-30))
     shares = powers / (powers.sum(1, keepdims=True) + 1e-30)
     return signs * np.exp(2j * np.pi * level_delay * frequencies * shares).astype(np.complex64)
 

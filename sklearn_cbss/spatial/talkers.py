@@ -58,8 +58,9 @@ def beyond_doubt(onsets: Onsets, delays: Array) -> Array:
 
 def has_stranger(onsets: Onsets, delays: Array) -> bool:
     """Whether somebody speaks from another place than these."""
-    leading = evidence_of(onsets, np.maximum(onsets.fits(delays) - CHANCE_FIT, 0)).max()
-    _, margins = next(_candidates(onsets, onsets.best_fits(delays)))
+    fits = np.maximum(onsets.fits(delays), CHANCE_FIT)
+    leading = evidence_of(onsets, fits - CHANCE_FIT).max()
+    _, margins = next(_candidates(onsets, fits.max(0), N_PROPOSALS // 5))
     return is_talker(onsets, margins, max(leading, MIN_EVIDENCE))
 
 
@@ -76,9 +77,12 @@ def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
     return bool(is_broad and evidence_of(onsets, margins) > min(clear, share * leading))
 
 
-def _candidates(onsets: Onsets, best: Array) -> Iterator[tuple[Array, Array]]:
+def _candidates(
+    onsets: Onsets, best: Array, n_proposals: int = N_PROPOSALS
+) -> Iterator[tuple[Array, Array]]:
     """Again and again, the delays that add most to the `best` fits so far, and their margins."""
-    fits = onsets.fits(np.unique(onsets.best_delays(onsets.phases[:N_PROPOSALS]), axis=0))
+    unexplained = np.argsort(-onsets.sizes / best**2, kind="stable")[:n_proposals]
+    fits = onsets.fits(np.unique(onsets.best_delays(onsets.phases[unexplained]), axis=0))
     while True:
         margins = np.maximum(fits - best, 0)
         margins = margins[[evidence_of(onsets, margins).argmax()]]
