@@ -3,10 +3,12 @@
 from functools import cache
 
 import numpy as np
+from scipy.signal import oaconvolve, resample_poly
 from sklearn.utils import Bunch
 
 from sklearn_cbss import STFT, AuxIVA, SpectralSeparator
 from sklearn_cbss.datasets import make_array_signals, make_convolutive_mixture
+from sklearn_cbss.metrics import si_sdr
 
 TEXTBOOK = {"source_model": "laplace", "accelerate": False, "align": False, "tol": 0}
 RULES = ["ip", "ip2", "iss", "iss2", "ipa"]
@@ -28,6 +30,57 @@ def room(n_sources=2, n_channels=None, seed=0, **options):
 def separator(n_components=None, **options):
     """With frames that suit `room`."""
     return SpectralSeparator(AuxIVA(n_components, **options), stft=STFT(1024))
+
+
+@cache
+def scripted(*parts, n_channels=4, seconds=12, rate=8000, rt60=0.15, snr=30, seed=0):
+    """Each part is ``(talker, seat, start, stop)``, in seconds. Seats go around the array."""
+    talkers, seats, starts, stops = map(np.array, zip(*parts))
+    options = {"sample_rate": rate, "random_state": seed, "duration": seconds}
+    voices = make_convolutive_mixture(talkers.max() + 1, 1, rt60=0, **options).sources
+    responses = make_convolutive_mixture(
+        seats.max() + 1, n_channels, rt60=rt60, **options | {"duration": 1}
+    ).responses
+    responses /= np.linalg.norm(responses[:, 0], axis=0)
+    images = np.zeros((talkers.max() + 1, len(voices), n_channels))
+    active = np.zeros(voices.shape, bool)
+    for talker, seat, start, stop in zip(talkers, seats, starts * rate, stops * rate):
+        span = slice(int(start), int(stop))
+        sound = oaconvolve(voices[span, [talker]], responses[..., seat], axes=0)
+        images[talker, span.start :][: len(sound)] += sound[: len(voices) - span.start]
+        active[span, talker] = True
+    noise = np.random.default_rng(seed).standard_normal(images.shape[1:])
+    data = images.sum(0) + 0.05 * 10 ** (-snr / 20) * noise
+    data.flags.writeable = False
+    return Bunch(data=data, sources=images[..., 0].T, images=images, active=active)
+
+
+def square_array(azimuths, seconds=6, rate=8000, seed=0):
+    """Plane waves on four microphones. Azimuths are in degrees; a pair of them is a walk."""
+    microphones = 0.07 * np.array([[1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0]])
+    options = {"duration": seconds, "sample_rate": rate, "rt60": 0, "random_state": seed}
+    voices = make_convolutive_mixture(len(azimuths), 1, **options).sources
+    time, images = np.arange(len(voices)), []
+    for voice, azimuth in zip(voices.T, azimuths):
+        angles = np.radians(np.linspace(*np.resize(azimuth, 2), len(time)))
+        leads = np.c_[np.cos(angles), np.sin(angles)] @ microphones[:, :2].T * rate / 343
+        images.append(
+            np.interp(
+                time[:, None] + leads, np.arange(8 * len(time)) / 8, resample_poly(voice, 8, 1)
+            )
+        )
+    noise = 1e-3 * np.random.default_rng(seed).standard_normal(images[0].shape)
+    sources = np.column_stack([image[:, 0] for image in images])
+    return Bunch(data=sum(images) + noise, sources=sources, microphones=microphones)
+
+
+def order_of(sources, outputs):
+    return abs(sources.T @ outputs).argmax(1)
+
+
+def ratios(sources, outputs):
+    """The SI-SDR of each output against the source in the same column."""
+    return np.array([si_sdr(source, output) for source, output in zip(sources.T, outputs.T)])
 
 
 def vector_mixture(n_channels, n_bins=12, n_frames=300, seed=0):

@@ -7,7 +7,16 @@ import pytest
 from sklearn import config_context
 from sklearn.base import clone
 
-from sklearn_cbss import STFT, AuxIVA, ConstrainedNcFastICA, NcFastICA, Whitening
+from sklearn_cbss import (
+    STFT,
+    WPE,
+    AudioSeparator,
+    AuxIVA,
+    ConstrainedNcFastICA,
+    NcFastICA,
+    SpatialMixture,
+    Whitening,
+)
 from sklearn_cbss._arrays import to_host
 from sklearn_cbss.datasets import make_array_signals
 from sklearn_cbss.iva.statistics import MANY_CHANNELS
@@ -35,6 +44,9 @@ CASES = [
         AuxIVA(update="iss", source_model="laplace", align=False, **STEADY),
         vector_mixture(MANY_CHANNELS).data,
     ),
+    (SpatialMixture(3), STFT(256).fit_transform(room(3, 2, duration=3).data)),
+    (WPE(3), SPECTRA),
+    (AudioSeparator(sample_rate=8000), room(duration=3).data),
     (separator(**STEADY), room(duration=3).data),
     *((NcFastICA(fun=fun, random_state=0), REAL.data) for fun in ["logcosh", "exp", "cube"]),
     (NcFastICA(3, algorithm="deflation", random_state=0), ARRAY.data),

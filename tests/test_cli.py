@@ -19,7 +19,7 @@ from sklearn_cbss.io import reader
 from sklearn_cbss.metrics import si_sdr
 
 from .files import cut, declaring, encode, write
-from .scenes import room
+from .scenes import ratios, room, scripted, square_array
 
 SCENE = room(duration=8, rt60=0.15)
 PANNED = SCENE.data[:, :1] * [0.8, 0.35]
@@ -85,6 +85,59 @@ def test_options_and_overwriting(tmp_path, capsys):
     assert_allclose(sources_in(tmp_path / "out"), first)
     assert main([*command, "--overwrite", "--sources", "1"]) == 0
     assert [file.name for file in (tmp_path / "out").iterdir()] == ["mix_source1.wav"]
+
+
+def test_it_says_how_many_talkers_it_found_and_takes_more_than_channels(tmp_path, capsys):
+    scene = room(3, 2, duration=8)
+    command = ["separate", record(data=scene.data), "-o", "out", "--overwrite"]
+    assert main(command) == 0
+    assert "mix.wav: found 3 talkers" in capsys.readouterr().out
+    assert si_sdr(scene.sources, sources_in(tmp_path / "out")) > 9
+    assert main([*command, "--sources", "4"]) == 0
+    assert sources_in(tmp_path / "out").shape[1] == 4
+    assert main([*command, "--sources", "3", "--linear"]) == 1
+    assert "Leave out --linear" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], ["--linear"]])
+def test_rttm_lists_the_turns_and_replaces_only_its_own_file(options, capsys):
+    scene = scripted((0, 0, 0, 5), (1, 1, 5, 8), n_channels=2, seconds=8)
+    command = [
+        "separate",
+        record("a b.wav", scene.data),
+        "-o",
+        ".",
+        "--rttm",
+        "--overwrite",
+        *options,
+    ]
+    assert main(command) == main(command) == 0
+    rows = [line.split() for line in Path("a b.rttm").read_text().splitlines()]
+    assert [row[:3] + row[5:] for row in rows] == [
+        ["SPEAKER", "a_b", "1", "<NA>", "<NA>", f"a_b_source{k}", "<NA>", "<NA>"] for k in (1, 2)
+    ]
+    assert_allclose(np.array(rows)[:, 3:5].astype(float), [[0, 5], [5, 3]], atol=0.6)
+    Path("a b.rttm").write_text("SPEAKER a_b 1 0 5 <NA> <NA> host <NA> <NA>\n")
+    assert main(command) == 1
+    assert "is not this command's" in capsys.readouterr().err
+
+
+def test_directions_choose_the_tracks(tmp_path, capsys):
+    scene = square_array([40, 200])
+    rows = [",".join(map(str, row)) for row in scene.microphones]
+    Path("array.csv").write_text("\r\n".join(["x,y,z", *rows]), "utf-8-sig")
+    command = ["separate", record(data=scene.data), "-o", "out", "--directions", "210,30"]
+    assert main(command) == 1
+    assert main([*command, "--microphones", "array.csv"]) == 0
+    angles = re.search(r"at (\d+), (\d+) degrees", capsys.readouterr().out).groups()
+    assert_allclose(np.array(angles, float), [200, 40], atol=4)
+    assert ratios(scene.sources[:, ::-1], sources_in(tmp_path / "out")).min() > 15
+
+
+def test_a_mono_file_can_be_dereverberated(tmp_path):
+    wet = room(1, 1, rt60=0.8).data
+    assert main(["separate", record(data=wet), "-o", "out", "--dereverberate"]) == 0
+    assert 0.5 < sources_in(tmp_path / "out").var() / wet.var() < 0.98
 
 
 def test_a_dead_channel_gives_one_warning(tmp_path, capsys):

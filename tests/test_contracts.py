@@ -12,7 +12,17 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from sklearn_cbss import IPA, STFT, AuxIVA, ConstrainedNcFastICA, NcFastICA, Whitening
+from sklearn_cbss import (
+    IPA,
+    STFT,
+    WPE,
+    AudioSeparator,
+    AuxIVA,
+    ConstrainedNcFastICA,
+    NcFastICA,
+    SpatialMixture,
+    Whitening,
+)
 
 from .scenes import real_mixture, room, separator, vector_mixture
 
@@ -57,8 +67,11 @@ spectral = pytest.mark.parametrize(
         (Whitening(), SPECTRA),
         (STFT(64), WAVEFORMS),
         (separator(), WAVEFORMS),
+        (SpatialMixture(4), SPECTRA),
+        (WPE(2), SPECTRA),
+        (AudioSeparator(sample_rate=8000), WAVEFORMS),
     ],
-    ids=["AuxIVA", "Whitening", "STFT", "SpectralSeparator"],
+    ids=["AuxIVA", "Whitening", "STFT", "SpectralSeparator", "SpatialMixture", "WPE", "Audio"],
 )
 
 
@@ -102,7 +115,9 @@ def test_frames_are_transformed_one_by_one(estimator):
 
 
 @pytest.mark.parametrize(
-    "estimator", [NcFastICA(), ConstrainedNcFastICA(), Whitening(), separator()], ids=repr
+    "estimator",
+    [NcFastICA(), ConstrainedNcFastICA(), Whitening(), separator(), AudioSeparator(3)],
+    ids=repr,
 )
 def test_data_frames_in_and_out(estimator):
     X = pd.DataFrame(WAVEFORMS, columns=list("abc"), index=np.arange(len(WAVEFORMS)) + 5)
@@ -118,6 +133,7 @@ def test_a_global_pandas_setting_leaves_spectra_alone():
         pipeline = make_pipeline(STFT(256), Whitening(), AuxIVA())
         assert pipeline.fit_transform(WAVEFORMS).ndim == 3
         assert np.isfinite(separator().fit(WAVEFORMS).score(WAVEFORMS))
+        assert AudioSeparator(3).fit_transform(WAVEFORMS).columns[2] == "audioseparator2"
 
 
 def test_metadata_routing():

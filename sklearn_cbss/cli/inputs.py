@@ -80,7 +80,7 @@ def read_positions(path: Path) -> list[list[float]]:
     try:
         lines = re.sub("[,;]", " ", path.read_text("utf-8-sig")).splitlines()
         has_header = bool(lines) and lines[0].lstrip()[:1].isalpha()
-        return np.loadtxt(lines, skiprows=has_header, ndmin=2).tolist()
+        return np.loadtxt(lines, skiprows=int(has_header), ndmin=2).tolist()
     except ValueError as error:
         raise ValueError(f"{path} must have a line of x, y and z for each microphone.") from error
 

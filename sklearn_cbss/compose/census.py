@@ -12,9 +12,9 @@ from ..spatial.talkers import Talkers, beyond_doubt, filled_up, find_talkers
 from .chain import MIN_FIT_SECONDS, Chain, Recipe, fit_chain
 from .excerpt import Excerpt
 
-#: In seconds. Microphones that give no talker a longer delay are in one spot, and then their
-#: levels count as delays of up to the second figure.
-COINCIDENT, LEVEL_DELAY = 4e-5, 1.5e-4
+#: Microphones whose phases agree this well are in one spot. Their levels then count as delays, of
+#: up to this many seconds.
+COINCIDENT, LEVEL_DELAY = 0.7, 1.5e-4
 #: In degrees. With nobody this close to a direction, the talker who is expected there is absent.
 MAX_POINTING_ERROR = 40
 
@@ -37,7 +37,10 @@ def fit_everybody(
         raise ValueError(NOTHING_TO_SEPARATE_BY)
     onsets = Onsets.of_waveforms(excerpt.samples[:, few], rate)
     n_steps = int(len(excerpt.samples) / rate / STEP_SECONDS) + 1
-    steps, heard = survey(onsets, n_steps, count)
+    is_coincident = onsets.agreement > COINCIDENT and microphones is None
+    steps, heard = slice(0, n_steps), np.zeros((1, len(few)))
+    if not is_coincident:
+        steps, heard = survey(onsets, n_steps, count)
     seconds = max(MIN_FIT_SECONDS, steps.stop * STEP_SECONDS)
     excerpt = excerpt._replace(samples=excerpt.samples[: round(seconds * rate)])
     delays, is_certain = heard, beyond_doubt(onsets, heard)
@@ -49,7 +52,7 @@ def fit_everybody(
         delays = delays[is_certain | (np.arange(len(delays)) < count)]
 
     def talkers_of(count: int) -> Talkers:
-        if count > 1 and directions is None and abs(heard).max() < COINCIDENT:
+        if count > 1 and is_coincident:
             by_level = Onsets.of_waveforms(excerpt.samples[:, few], rate, LEVEL_DELAY)
             found = filled_up(by_level, find_talkers(by_level, None), count)
             return Talkers(found, few, LEVEL_DELAY)

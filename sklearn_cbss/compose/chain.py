@@ -59,7 +59,7 @@ class Chain(NamedTuple):
 
     def separate(self, X: Array) -> Array:
         for stage in self.stages:
-            X = stage.transform(X)
+            X = stage._separate(X)
         return X[:, self.order]
 
     def mix(self, sources: Array) -> Array:
@@ -80,41 +80,42 @@ class Chain(NamedTuple):
 
 def fit_chain(excerpt: Excerpt, talkers: Talkers, recipe: Recipe, are_still: bool = True) -> Chain:
     """A fixed filter cannot follow a talker, so it is left out unless they `are_still`."""
+    if not recipe.dereverberate:
+        return _fit_separation(excerpt, talkers, recipe, are_still)
+    drier = _dereverberation(excerpt, recipe.rate).fit(excerpt.samples)
+    if len(excerpt.channels) == 1:
+        return Chain(talkers, [drier], drier, excerpt.channels, excerpt.channels, np.ones(1))
+    excerpt = excerpt._replace(samples=drier._separate(excerpt.samples))
+    chain = _fit_separation(excerpt, talkers, recipe, are_still)
+    return chain._replace(stages=[drier, *chain.stages])
+
+
+def _fit_separation(excerpt: Excerpt, talkers: Talkers, recipe: Recipe, are_still: bool) -> Chain:
     X, n_talkers, rate = excerpt.samples, len(talkers.delays), recipe.rate
-    stages, order, n_unclaimed = [], np.arange(n_talkers), 0
-    if recipe.dereverberate:
-        stages.append(_dereverberation(excerpt, rate))
-        X = stages[0].fit_transform(X)
-        if len(excerpt.channels) == 1:
-            return Chain(talkers, stages, stages[0], excerpt.channels, excerpt.channels, np.ones(1))
     n_fft = frame_length(rate, np.clip(len(X) / rate / MIXTURE_FRAMES, *MIXTURE_SECONDS))
     stft = STFT(n_fft, hop_length=n_fft // 2, window="cosine")
-
     if are_still and n_talkers <= len(excerpt.channels):
         linear = _fixed_filter(n_talkers, excerpt, recipe).fit(X)
-        iva = linear.separator_.separator_
-        n_unclaimed = iva.n_unclaimed_
-        if n_talkers == len(iva.reference_channels_):
-            is_common = (iva.reference_channels_ == iva.reference_channel_).all()
-            mixture = SpatialMixture(
-                init="channels", reference_channel=0 if is_common else 1 + order
-            )
-            refined = _with_frames(mixture, stft, n_talkers + 1).fit(linear.transform(X))
-            steering = steering_phases(
-                talkers.delays, np.fft.rfftfreq(linear.stft_.n_fft, 1 / rate)
-            )
-            order = best_matches(
-                spectral_resemblance(steering.T, iva.mixing_[:, talkers.microphones])
-            )
-            channels, powers = iva.reference_channels_[order], refined.separator_.powers_[order]
-            stages += [linear, refined]
-            return Chain(talkers, stages, linear, order, channels, powers, n_unclaimed)
-
+        if linear._n_features_out > n_talkers:  # unless some channels are copies
+            return _after(linear, X, talkers, stft, rate)
     start = talkers.in_units_of(n_fft / rate)
     mixture = SpatialMixture(init=start, reference_channel=recipe.reference_channel)
     alone = _with_frames(mixture, stft, min(X.shape[1], n_talkers + N_SPARE)).fit(X)
     channels, powers = alone.separator_.reference_channels_, alone.separator_.powers_
-    return Chain(talkers, [*stages, alone], alone, order, channels, powers, n_unclaimed)
+    return Chain(talkers, [alone], alone, np.arange(n_talkers), channels, powers)
+
+
+def _after(linear: SpectralSeparator, X: Array, talkers: Talkers, stft: STFT, rate: float) -> Chain:
+    """Refine a fitted fixed filter, and find which of its outputs is which talker."""
+    iva, n_talkers = linear.separator_.separator_, len(talkers.delays)
+    is_common = (iva.reference_channels_ == iva.reference_channel_).all()
+    targets = 0 if is_common else 1 + np.arange(n_talkers)
+    mixture = SpatialMixture(init="channels", reference_channel=targets)
+    refined = _with_frames(mixture, stft, n_talkers + 1).fit(linear._separate(X))
+    steering = steering_phases(talkers.delays, np.fft.rfftfreq(linear.stft_.n_fft, 1 / rate))
+    order = best_matches(spectral_resemblance(steering.T, iva.mixing_[:, talkers.microphones]))
+    channels, powers = iva.reference_channels_[order], refined.separator_.powers_[order]
+    return Chain(talkers, [linear, refined], linear, order, channels, powers, iva.n_unclaimed_)
 
 
 def _with_frames(mixture: SpatialMixture, stft: STFT, size: int) -> SpectralSeparator:

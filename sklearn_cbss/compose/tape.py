@@ -43,23 +43,3 @@ class Tape:
             part = block[max(0, start - first) : max(0, stop - first)]
             samples[max(0, first - start) :][: len(part)] = part
         return samples
-
-
-def sample_pieces(tape: Tape, start: int, size: int, limit: int) -> dict[int, Array]:
-    """At most `limit` pieces that have sound, evenly spread, by where each starts.
-
-    Every piece is kept until there are too many; then every second one, and so on.
-    """
-    pieces: dict[int, Array] = {}
-    stride, n_to_skip = 1, 0
-    while tape.reach(start + 1) > start:
-        tape.forget(start)
-        if n_to_skip:
-            n_to_skip -= 1
-        elif (piece := tape.read(start, start + size)).any():
-            pieces[start] = piece
-            if len(pieces) > limit:  # an even one, so the newest piece stays
-                pieces, stride = dict(list(pieces.items())[::2]), 2 * stride
-            n_to_skip = stride - 1
-        start += size
-    return pieces

@@ -27,7 +27,7 @@ def history(white: Array, n_taps: int, delay: int, out: Array | None = None) -> 
 def fit_filters(
     white: Array, dewhitener: Array, counted: Array, shape: tuple[int, int, int], n_iter: int
 ) -> Array:
-    """G for the channels, from the frames `counted`; `shape` is ``(n_predictors, n_taps, delay)``."""
+    """G, from the frames that are `counted`; `shape` is ``(n_predictors, n_taps, delay)``."""
     xp, (n_bins, n_channels, n_frames) = namespace(white), white.shape
     n_predictors, n_taps, delay = shape
     size = n_taps * n_predictors

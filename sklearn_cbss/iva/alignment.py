@@ -1,6 +1,6 @@
 """Putting the sources in the same order in every bin.
 
-Two kinds of evidence mostly decide. A source's share of the power rises and falls together in nearby
+Two kinds of evidence lead. A source's share of the power rises and falls together in nearby
 bins and in harmonics; and its phase differences between microphones are nearly linear in
 frequency. Matching single bins against their surroundings cannot undo a swap of everything above
 some frequency, since each side then agrees with itself, so those swaps are searched for directly.

@@ -25,7 +25,7 @@ from .trust import trust
 
 #: Principal components that are kept beyond the sources. More gain nothing, at a cubic cost.
 N_SPARE = 2
-MAX_COMPONENTS, N_TRUST_FRAMES = 32, 144
+MAX_COMPONENTS, N_TRIAL_FRAMES = 32, 200
 
 
 class SpatialMixture(SpectralEstimator):
@@ -148,9 +148,6 @@ class SpatialMixture(SpectralEstimator):
         channels = self._reference_channels(
             powers, common, are_microphones and not health.was_white
         )
-        order = np.arange(n_sources)
-        if self.init == "delays":
-            order = np.argsort(-powers[channels, order], kind="stable")
         references = axes.dewhitener[:, channels, None]
         if not are_microphones:
             # What the mixture holds beyond a rough source is its echo, or in noisy bins noise.
@@ -159,19 +156,24 @@ class SpatialMixture(SpectralEstimator):
         rows = (references @ as_matrices(model.covariances[:, :-1]))[:, :, 0]
         images = axes.dewhitener @ rows.conj().mT  # E[x y*], over each source's variance
         own = images[:, channels, np.arange(n_sources)].real[:, None]
-        self.mixing_ = move_like((images / np.where(own > 0, own, np.inf))[..., order], X)
-        self._whitener, self._model, self._rows, self._order = axes.whitener, model, rows, order
-        self.powers_ = powers[channels, np.arange(n_sources)][order]
-        self.n_components_, self.reference_channels_ = n_sources, channels[order]
+        self.mixing_ = move_like(images / np.where(own > 0, own, np.inf), X)
+        self._whitener, self._model, self._rows = axes.whitener, model, rows
+        self.n_components_, self.reference_channels_ = n_sources, channels
         self.loss_curve_, self.n_iter_ = np.array(monitor.losses), len(monitor.losses)
-        self._trust = None
-        if not are_microphones:
-            some = X[:: -(-len(X) // N_TRUST_FRAMES)]
-            inputs, refined = (
-                to_host(part).transpose(1, 2, 0) for part in (some, self.transform(some))
-            )
-            self._trust = trust(inputs[:, :1], inputs[:, 1:], refined)[..., None]
+        self._calibrate(X[:: -(-len(X) // N_TRIAL_FRAMES)])
         return self
+
+    def _calibrate(self, X: Array) -> None:
+        """Separate some frames, to see how loud the sources are and how far to trust the result."""
+        self._trust, self._order = None, np.arange(self.n_components_)
+        inputs, outputs = (to_host(part).transpose(1, 2, 0) for part in (X, self.transform(X)))
+        self.powers_ = np.square(abs(outputs), dtype=float).sum(0).mean(1)
+        if self.init == "channels":
+            self._trust = trust(inputs[:, :1], inputs[:, 1:], outputs)[..., None]
+        if self.init == "delays":
+            self._order = order = np.argsort(-self.powers_, kind="stable")
+            self.powers_, self.mixing_ = self.powers_[order], self.mixing_[..., order.tolist()]
+            self.reference_channels_ = self.reference_channels_[order]
 
     def _first_guess(self, X: Array, count: int | None, channels: Array) -> Talkers | Array:
         """The talkers' delays, or rough sources ``(n_bins, n_sources, n_frames)``."""

@@ -37,7 +37,7 @@ class Tracks(NamedTuple):
 def survey(onsets: Onsets, n_steps: int, expected: int | None) -> tuple[slice, Array]:
     """The first steps in which nobody moves, and the delays of all who are clearly heard.
 
-    Unless fewer talkers are `expected`, a new seat is a new talker: that is the lesser fault.
+    Unless that makes more talkers than `expected`, a new seat is a new talker: that is the lesser fault.
     """
     seats = find_talkers(onsets, None)
     fits = onsets.fits(seats)
@@ -45,12 +45,12 @@ def survey(onsets: Onsets, n_steps: int, expected: int | None) -> tuple[slice, A
     seated = evidence_of(onsets, onsets.best_fits(seats) - CHANCE_FIT)
     if expected or np.triu(onsets.likeness(seats, seats), 1).max() > NEAR:
         for n_talkers in range(expected or 1, len(seats)):
-            places = _Places(onsets, seats[:n_talkers], n_steps, may_jump=bool(expected))
+            places = _Places(onsets, seats[:n_talkers], n_steps, may_jump=n_talkers == expected)
             tracks = places.tracks_from_anywhere()
             if any(is_talker(onsets, np.maximum(fit - tracks.fits, 0), leading) for fit in fits):
                 continue
             # A walk passes between the seats, and so explains more than they do.
-            if expected or evidence_of(onsets, tracks.fits - CHANCE_FIT) > seated:
+            if n_talkers == expected or evidence_of(onsets, tracks.fits - CHANCE_FIT) > seated:
                 return next(_sittings(onsets, tracks))
     return slice(0, n_steps), seats
 

@@ -85,6 +85,9 @@ class Onsets:
         diffuse = uniform_filter1d(diffuse, 15).astype(np.complex64)
         #: (n_frames, n_pairs, n_bins), the frames with the most onsets first
         self.phases = np.ascontiguousarray((phases_of(frames) - diffuse) * weights[frames, None])
+        in_phase = self.phases.real.sum(0) + diffuse.real * weights[frames].sum(0)
+        #: The mean cosine between the microphones, which is near one if they are in one spot.
+        self.agreement = in_phase.mean(0).sum() / (sizes[frames].sum() + 1e-9)
         self.sizes, self.times = sizes[frames], frames * seconds / 2
 
     @classmethod
@@ -130,7 +133,7 @@ class Onsets:
 
 
 def _as_rows(phases: Array) -> Array:
-    return np.ascontiguousarray(phases).reshape(len(phases), -1).view(np.float32)
+    return np.ascontiguousarray(phases).reshape(-1, np.prod(phases.shape[1:])).view(np.float32)
 
 
 def _onset_weights(power: Array) -> Array:

@@ -64,6 +64,12 @@ def has_stranger(onsets: Onsets, delays: Array) -> bool:
     return is_talker(onsets, margins, max(leading, MIN_EVIDENCE))
 
 
+def newcomer(onsets: Onsets, delays: Array) -> Array | None:
+    """The delays of somebody who is clearly heard from another place than these, if anybody is."""
+    found, margins = next(_candidates(onsets, onsets.best_fits(delays), N_PROPOSALS // 10))
+    return found if is_talker(onsets, margins, leading=np.inf) else None
+
+
 def evidence_of(onsets: Onsets, margins: Array) -> Array:
     """From how much better than anything else some delays fit each frame."""
     return margins**2 @ onsets.sizes

@@ -35,6 +35,13 @@ def test_directions_decide_where_envelopes_say_nothing():
     assert share_in_order(complex_normal(rng, 400, 513, 2), mixing, order) > 0.9
 
 
+def test_loudness_tells_a_source_from_its_faint_echo():
+    rng = np.random.default_rng(0)
+    mixing = np.sign(complex_normal(rng, 513, 2, 2)) * [1, 0.05]
+    order = np.where(rng.random((513, 1)) < 0.2, [1, 0], [0, 1])
+    assert share_in_order(complex_normal(rng, 400, 513, 2), mixing, order) > 0.9
+
+
 @pytest.mark.parametrize("n_bins", [1, 3, 4, 16, 64, 300])
 def test_no_harm_on_few_bins_or_bins_that_are_not_frequencies(n_bins):
     scene = vector_mixture(3, n_bins, n_frames=600, seed=1)
