@@ -18,7 +18,6 @@ from .._validation import (
     check_integer,
     check_number,
     check_option,
-    check_size,
     resolve,
 )
 from ..preprocessing.health import assess, usable_axes
@@ -250,7 +249,7 @@ class AuxIVA(SpectralEstimator):
 
     def _new_stream(self, X: Array) -> Recursion:
         method, n_channels = self._method(), X.shape[2]
-        check_size(np.broadcast_to(0, (MAX_SPECTRAL_CHANNELS, 1, n_channels)), min_channels=2)
+        check_integer(n_channels, "The number of channels", 2, MAX_SPECTRAL_CHANNELS)
         check_integer(self.n_components, "n_components", 1, n_channels, optional=True)
         check_number(self.memory, "memory", 8, 1e6)
         microphone: Any = None if self.reference_channel == "auto" else self.reference_channel

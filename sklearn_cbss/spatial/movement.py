@@ -37,7 +37,7 @@ class Tracks(NamedTuple):
 def survey(onsets: Onsets, n_steps: int, expected: int | None) -> tuple[slice, Array]:
     """The first steps in which nobody moves, and the delays of all who are clearly heard.
 
-    Unless that makes more talkers than `expected`, a new seat is a new talker: that is the lesser fault.
+    A new seat is a new talker, which is the lesser fault, unless fewer are `expected`.
     """
     seats = find_talkers(onsets, None)
     fits = onsets.fits(seats)
