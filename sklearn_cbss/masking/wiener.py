@@ -75,7 +75,10 @@ def covariance_sums(signals: Array, covariances: Array, variances: Array) -> lis
 def refined_covariances(covariances: Array, above: Array, below: Array) -> Array:
     """The R that solves ``R below R = R₀ above R₀``; all NumPy arrays."""
     R, above, below = (as_matrices(loaded(rows, 1e-6)) for rows in (covariances, above, below))
-    factor = np.linalg.cholesky(below)
+    values, vectors = np.linalg.eigh(below)  # which rounding can leave indefinite
+    factor = (
+        vectors * np.sqrt(np.maximum(values, 1e-6 * abs(values).max(-1)[..., None]))[..., None, :]
+    )
     half = factor.conj().mT @ R
     values, vectors = np.linalg.eigh(half @ above @ half.conj().mT)
     root = np.linalg.solve(factor.conj().mT, vectors * np.maximum(values, 0)[..., None, :] ** 0.25)

@@ -6,7 +6,7 @@ phases between the microphones, echo and all, are then the same but for a delay.
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -27,27 +27,35 @@ MIN_DRIFT_GAIN, MIN_AGREEMENT = 1.1, 0.2
 #: The interpolator's taps on each side, and the samples that share one set of them.
 HALF_WIDTH, STEP = 16, 128
 
+#: The offset, drift and sign between two channels, or None if they have nothing in common.
+_Difference: TypeAlias = tuple[float, float, int] | None
+
 
 class Clocks(NamedTuple):
     """What happens at the common time t is at sample ``t + offset + drift t`` of a channel."""
 
     offsets: Array
     drifts: Array
+    signs: Array  # -1 for a microphone that is wired the wrong way round
 
     @classmethod
     def in_step(cls, n_channels: int) -> Self:
-        return cls(np.zeros(n_channels), np.zeros(n_channels))
+        return cls(np.zeros(n_channels), np.zeros(n_channels), np.ones(n_channels))
 
     def then(self, other: "Clocks") -> Self:
         """With a correction that was measured after resampling."""
-        return type(self)(self.offsets + other.offsets, self.drifts + other.drifts)
+        return type(self)(
+            self.offsets + other.offsets, self.drifts + other.drifts, self.signs * other.signs
+        )
 
     def at(self, start: int) -> Self:
         """For a piece of the recording that starts there."""
-        return type(self)(self.offsets + start * self.drifts, self.drifts)
+        return self._replace(offsets=self.offsets + start * self.drifts)
 
     def inverse(self) -> Self:
-        return type(self)(-self.offsets / (1 + self.drifts), -self.drifts / (1 + self.drifts))
+        return type(self)(
+            -self.offsets / (1 + self.drifts), -self.drifts / (1 + self.drifts), self.signs
+        )
 
     def span(self, start: int, stop: int) -> slice:
         """The samples that `resampled` needs."""
@@ -72,6 +80,7 @@ def resampled(read: Callable[[int, int], Array], clocks: Clocks, start: int, sto
         windows = sliding_window_view(pieces, STEP, axis=1)
         samples = np.einsum("pk,pkn->pn", taps.astype(raw.dtype), windows).ravel()
         result[:, channel] = samples[start % STEP :][: len(result)]
+    result[:, clocks.signs < 0] *= -1
     return result
 
 
@@ -86,13 +95,13 @@ def find_offsets(head: Array, rate: float) -> Clocks:
     size = scipy.fft.next_fast_len(len(spectra) + reach, real=True)
     transforms, lags = scipy.fft.rfft(rises, size), np.arange(-reach, reach + 1)
 
-    def compare(earlier: int, channel: int) -> tuple[float, float] | None:
+    def compare(earlier: int, channel: int) -> _Difference:
         products = transforms[channel] * transforms[earlier].conj()
         scores = scipy.fft.irfft(products.sum(0), size)[lags]
         is_off = scores.max() > CLEARLY_BETTER * scores[abs(lags) <= 1].max()
-        return (is_off * lags[scores.argmax()] * hop, 0) if _has_peak(scores) else None
+        return (is_off * lags[scores.argmax()] * hop, 0, 1) if _has_peak(scores) else None
 
-    return _chained(compare, head.shape[1])
+    return _chained(compare, np.zeros(head.shape[1]))
 
 
 def find_drifts(pieces: Mapping[int, Array], rate: float, known: Clocks) -> Clocks:
@@ -102,7 +111,7 @@ def find_drifts(pieces: Mapping[int, Array], rate: float, known: Clocks) -> Cloc
     times = np.concatenate([at + hop * np.arange(len(s)) for at, (s, _) in zip(pieces, parts)])
     frequencies = np.pi / hop * np.arange(phases.shape[1])
 
-    def compare(earlier: int, channel: int) -> tuple[float, float] | None:
+    def compare(earlier: int, channel: int) -> _Difference:
         cross = corrected = phases[..., channel] * phases[..., earlier].conj()
         drift, is_drifting = 0.0, known.drifts[channel] != known.drifts[earlier]
         # Until most of a drift is taken out, it blurs the stretches that measure it.
@@ -113,22 +122,26 @@ def find_drifts(pieces: Mapping[int, Array], rate: float, known: Clocks) -> Cloc
             drift, is_drifting = drift + step, True
             corrected = cross * np.exp(1j * drift * np.outer(times, frequencies)).astype("F")
         scores = scipy.fft.irfft(corrected.sum(0), 2 * hop)
+        sign = -1 if -scores.min() > CLEARLY_BETTER * scores.max() else 1
+        scores *= sign
         offset = (scores.argmax() + hop) % (2 * hop) - hop
         is_off = known.offsets[channel] != known.offsets[earlier]
         is_off |= abs(offset) > ACOUSTIC_SECONDS * rate
-        return (is_off * offset, drift) if _has_peak(scores) else None
+        return (is_off * offset, drift, sign) if _has_peak(scores) else None
 
-    return _chained(compare, phases.shape[2])
+    # Envelopes can agree by chance, so an offset that the phases do not bear out is taken back.
+    return _chained(compare, -known.offsets)
 
 
-def _chained(compare: Callable[[int, int], tuple[float, float] | None], size: int) -> Clocks:
+def _chained(compare: Callable[[int, int], _Difference], otherwise: Array) -> Clocks:
     """A channel that has nothing in common with its neighbour, which may be dead, tries others."""
-    clocks = Clocks.in_step(size)
-    for channel in range(1, size):
+    clocks = Clocks.in_step(len(otherwise))._replace(offsets=otherwise)
+    for channel in range(1, len(otherwise)):
         for earlier in range(channel - 1, max(-1, channel - 1 - N_NEIGHBOURS), -1):
             if (difference := compare(earlier, channel)) is not None:
                 clocks.offsets[channel] = clocks.offsets[earlier] + difference[0]
                 clocks.drifts[channel] = clocks.drifts[earlier] + difference[1]
+                clocks.signs[channel] = clocks.signs[earlier] * difference[2]
                 break
     return clocks
 

@@ -70,6 +70,7 @@ class Onsets:
         amplitudes = abs(spectra)
         amplitudes /= amplitudes.mean((0, 1)) + np.finfo(amplitudes.dtype).tiny
         weights = _onset_weights(np.einsum("tfm,tfm->tf", amplitudes, amplitudes))
+        weights[:2] = weights[-2:] = 0  # at the ends an offset clicks
         sizes = weights.sum(1)
         frames = np.argsort(-sizes, kind="stable")[: -(-len(sizes) // 2)]
         frames = frames[:: -(-len(frames) // MAX_FRAMES)]

@@ -166,6 +166,19 @@ def test_recorders_are_brought_into_step(seconds, ppm):
     assert fitted.inverse_transform(0 * tracks, recording=X)[32000:80000].std() < 0.2 * X.std()
 
 
+def test_a_microphone_wired_the_wrong_way_round_does_no_harm():
+    X = room(3, 2, duration=8).data
+    assert_allclose(audio().fit_transform(X * [1, -1]), audio().fit_transform(X), atol=1e-4)
+
+
+def test_channels_that_share_nothing_come_out_as_they_are():
+    X = scripted(*MEETING).sources
+    X = X + 1e-4 * np.random.default_rng(0).standard_normal(X.shape)
+    outputs = audio().fit_transform(X)
+    assert outputs.shape[1] == 3
+    assert si_sdr(X, outputs) > 20
+
+
 def test_a_change_of_seats_is_followed_and_changes_no_state():
     scene = scripted((0, 0, 0, 9), (0, 2, 9, 18), (1, 1, 0, 18), seconds=18)
     fitted = audio(2).fit(scene.data[: 9 * 8000])
