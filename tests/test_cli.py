@@ -141,7 +141,7 @@ def test_a_mono_file_can_be_dereverberated(tmp_path):
 
 
 def test_a_dead_channel_gives_one_warning(tmp_path, capsys):
-    assert main(["separate", record(data=np.insert(SCENE.data, 0, 0, 1)), "-o", "out"]) == 0
+    assert main(["separate", record(data=np.insert(SCENE.data, 0, 0, 1)), "-qo", "out"]) == 0
     assert re.fullmatch(r"warning: mix.wav: .*\[0\] are dead.*\n", capsys.readouterr().err)
     assert si_sdr(SCENE.sources, sources_in(tmp_path / "out")) > 15
 
@@ -172,7 +172,7 @@ def test_a_dead_channel_gives_one_warning(tmp_path, capsys):
     ],
 )
 def test_a_bad_file_gives_one_line_and_no_output(make, cause, tmp_path, capfd):
-    assert main(["separate", str(make()), "-o", "out"]) == 1
+    assert main(["separate", str(make()), "-qo", "out"]) == 1
     assert re.fullmatch(rf"error: [^\n]*{cause}[^\n]*\n", capfd.readouterr().err)
     assert not (tmp_path / "out").exists()
 
@@ -315,7 +315,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(monkeypatch, capsys):
         results.write_wav_files(blocks, paths, rate)
 
     monkeypatch.setattr(recording, "write_wav_files", write_to_a_full_disk)
-    assert main(["separate", record(), "-o", "new/out"]) == 1
+    assert main(["separate", record(), "-qo", "new/out"]) == 1
     assert re.fullmatch("error: mix.wav: the disk is full[^\n]*\n", capsys.readouterr().err)
     assert not Path("new").exists()
 

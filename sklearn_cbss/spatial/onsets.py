@@ -86,9 +86,11 @@ class Onsets:
         diffuse = uniform_filter1d(diffuse, 15).astype(np.complex64)
         #: (n_frames, n_pairs, n_bins), the frames with the most onsets first
         self.phases = np.ascontiguousarray((phases_of(frames) - diffuse) * weights[frames, None])
-        in_phase = self.phases.real.sum(0) + diffuse.real * weights[frames].sum(0)
+        total = self.phases.sum(0) + diffuse * weights[frames].sum(0)
+        #: How much better than by chance the phases of the best pair add up.
+        self.coherence = squared(total).sum(1).max() / (squared(weights[frames]).sum() + 1e-9)
         #: The mean cosine between the microphones, which is near one if they are in one spot.
-        self.agreement = in_phase.mean(0).sum() / (sizes[frames].sum() + 1e-9)
+        self.agreement = total.real.mean(0).sum() / (sizes[frames].sum() + 1e-9)
         self.sizes, self.times = sizes[frames], frames * seconds / 2
 
     @classmethod

@@ -18,8 +18,8 @@ MIN_SHARE_OF_PAIR, CERTAIN_SHARE = 0.045, 0.1
 #: A talker's evidence covers over this share of the band. A musical note's harmonics cover half as
 #: much, and with their echo they fit some delays by chance.
 MIN_BREADTH = 0.33
-#: The best of all delays wins by up to this margin even between channels that share nothing.
-CHANCE_MARGIN = 0.115
+#: Between channels that share nothing, some delays still fit some frames.
+MIN_COHERENCE = 2.5
 
 
 class Talkers(NamedTuple):
@@ -78,15 +78,15 @@ def evidence_of(onsets: Onsets, margins: Array) -> Array:
 
 
 def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
-    won = margins @ onsets.sizes
-    clear = max(MIN_EVIDENCE, CLEAR_MARGIN * won)
     spectrum = abs(np.tensordot(margins.astype(np.float32), onsets.phases, 1)).mean(0)
-    is_broad = spectrum.mean() ** 2 > MIN_BREADTH * (spectrum**2).mean()
+    if (
+        spectrum.mean() ** 2 <= MIN_BREADTH * (spectrum**2).mean()
+        or onsets.coherence < MIN_COHERENCE
+    ):
+        return False
+    clear = max(MIN_EVIDENCE, CLEAR_MARGIN * margins @ onsets.sizes)
     share = MIN_SHARE if onsets.n_microphones > 2 else MIN_SHARE_OF_PAIR
-    return bool(
-        is_broad
-        and evidence_of(onsets, margins) > max(min(clear, share * leading), CHANCE_MARGIN * won)
-    )
+    return bool(evidence_of(onsets, margins) > min(clear, share * leading))
 
 
 def _candidates(
