@@ -24,17 +24,22 @@ KNEE = 8.5
 #: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
 GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
 SPATIAL_WEIGHT = 0.35
-#: Loud outputs go to loud sources. Else a source can lose some bands to its own faint echo.
+#: With spare outputs, loud ones go to loud sources. Else a source can lose bands to its own echo.
 LOUDNESS_WEIGHT = 0.2
 MAX_MICROPHONES = 5
 N_ROUNDS = 2
 
 
 def align(
-    demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
+    demixing: Array,
+    signals: Array,
+    dewhitener: Array,
+    bins: Array,
+    by_delays: bool = True,
+    n_spare: int = 0,
 ) -> Array:
     """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
-    return reordered(demixing, find_order(demixing, signals, dewhitener, bins, by_delays))
+    return reordered(demixing, find_order(demixing, signals, dewhitener, bins, by_delays, n_spare))
 
 
 def reordered(stack: Array, order: Array) -> Array:
@@ -45,7 +50,12 @@ def reordered(stack: Array, order: Array) -> Array:
 
 
 def find_order(
-    demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
+    demixing: Array,
+    signals: Array,
+    dewhitener: Array,
+    bins: Array,
+    by_delays: bool = True,
+    n_spare: int = 0,
 ) -> Array:
     n_bins, n_sources = len(bins), len(demixing)
     width = min(MAX_BAND_WIDTH, max(1, n_bins // 32))
@@ -77,8 +87,10 @@ def find_order(
         scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
         if by_delays:
             scores = scores + SPATIAL_WEIGHT * _spatial_scores(phases, order, bins)
-        usual = _taken(levels, order).mean(0)
-        scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
+        if n_spare:
+            usual = _taken(levels, order).mean(0)
+            usual = np.minimum(usual, np.sort(usual)[n_spare])  # it must not choose among talkers
+            scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
         order = _best_orders(scores)
     return order
 

@@ -143,7 +143,13 @@ class Recursion:
 
     def _align(self) -> None:
         bins, size = np.arange(self.mixture.n_bins), len(self.demixing)
-        order = find_order(self.demixing, self.mixture.signals, self.dewhitener, bins)
+        order = find_order(
+            self.demixing,
+            self.mixture.signals,
+            self.dewhitener,
+            bins,
+            n_spare=size - self.n_sources,
+        )
         # Each source stays on the output that holds most of its sound.
         order = order[
             :, best_matches(np.tensordot(np.sqrt(self.energies), np.eye(size)[order], 1).T)

@@ -72,7 +72,12 @@ def separate(
     mixture = WhiteMixture(signals, SubBand().band_width if align else model.band_width, importance)
     signals = mixture.signals
     aligned = partial(
-        align_bins, signals=signals, dewhitener=dewhitener, bins=bins, by_delays=has_delays
+        align_bins,
+        signals=signals,
+        dewhitener=dewhitener,
+        bins=bins,
+        by_delays=has_delays,
+        n_spare=whitener.shape[1] - n_sources,
     )
 
     if init is not None:

@@ -9,11 +9,13 @@ from sklearn_cbss.metrics import amari_index, si_sdr
 from ..scenes import TEXTBOOK, complex_normal, room, separator, vector_mixture
 
 
-def share_in_order(sources, mixing, order):
+def share_in_order(sources, mixing, order, **options):
     """Align perfectly separated outputs that come in the given order."""
     demixing = np.eye(order.shape[1], dtype=complex)[order]
     signals = sources.transpose(1, 2, 0) / sources.std(0)[..., None]
-    aligned = bins_first(align(bins_last(demixing), signals, mixing, np.arange(len(order))))
+    aligned = bins_first(
+        align(bins_last(demixing), signals, mixing, np.arange(len(order)), **options)
+    )
     return np.unique(abs(aligned).argmax(2), axis=0, return_counts=True)[1].max() / len(order)
 
 
@@ -39,7 +41,7 @@ def test_loudness_tells_a_source_from_its_faint_echo():
     rng = np.random.default_rng(0)
     mixing = np.sign(complex_normal(rng, 513, 2, 2)) * [1, 0.05]
     order = np.where(rng.random((513, 1)) < 0.2, [1, 0], [0, 1])
-    assert share_in_order(complex_normal(rng, 400, 513, 2), mixing, order) > 0.9
+    assert share_in_order(complex_normal(rng, 400, 513, 2), mixing, order, n_spare=1) > 0.9
 
 
 @pytest.mark.parametrize("n_bins", [1, 3, 4, 16, 64, 300])
