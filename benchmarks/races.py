@@ -230,7 +230,9 @@ def start_to_exit():
         with TemporaryDirectory() as folder:
             path = Path(folder, "mixture.wav")
             soundfile.write(path, audio(seconds, n_channels), 16000)
-            ours = run("-m", "sklearn_cbss", "separate", path, "-o", folder, "-q", "--overwrite")
+            ours = run(
+                "-m", "sklearn_cbss", "separate", path, "-qo", folder, "--overwrite", "--linear"
+            )
             theirs = run(peers.__file__, path, folder)
         yield Race(
             "The command", "a pyroomacoustics script", f"{seconds} s × {n_channels}", ours, theirs

@@ -153,6 +153,14 @@ def check_number(value: Any, name: str, low: float, high: float = np.inf) -> Non
     _check_range(value, name, Real, "a number", low, high)
 
 
+def check_reference_channel(requested: Any, n_channels: int) -> int | None:
+    """The channel that was asked for, or None for ``"auto"``."""
+    if isinstance(requested, str) and requested == "auto":
+        return None
+    check_integer(requested, 'reference_channel, if not "auto",', 0, n_channels - 1)
+    return int(requested)
+
+
 def check_sample_rate(rate: Any, lowest: int = 1) -> None:
     if rate is not None:
         check_number(rate, "sample_rate", lowest, MAX_SAMPLE_RATE)

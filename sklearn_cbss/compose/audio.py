@@ -9,7 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, is_complex, move_like, to_host
 from .._parallel import own_threads
 from .._progress import warn
-from .._validation import as_array, check_integer, check_number, check_option, check_sample_rate
+from .._validation import (
+    as_array,
+    check_number,
+    check_option,
+    check_reference_channel,
+    check_sample_rate,
+)
 from ..iva import AuxIVA
 from ..masking.activity import Loudness
 from ..masking.estimator import MAX_COMPONENTS, check_count
@@ -20,7 +26,7 @@ from .excerpt import take_excerpt, without_faults
 from .frames import guess_rate
 from .tape import Tape
 from .tracking import Stretch, joined, stretches
-from .waveforms import HEAD_SAMPLES, WaveformEstimator, in_blocks, with_default
+from .waveforms import HEAD_SAMPLES, WaveformEstimator, checked_separator, in_blocks, with_default
 
 MIN_SECONDS, MIN_RATE = 0.75, 2000
 
@@ -172,14 +178,10 @@ class AudioSeparator(WaveformEstimator):
         check_sample_rate(self.sample_rate, MIN_RATE)
         check_option(self.dereverberate, "dereverberate", [True, False])
         check_option(self.track, "track", [True, False])
-        if self.reference_channel != "auto":
-            check_integer(
-                self.reference_channel, 'reference_channel, if not "auto",', 0, head.shape[1] - 1
-            )
+        check_reference_channel(self.reference_channel, head.shape[1])
         if self.frame_seconds is not None:
             check_number(self.frame_seconds, "frame_seconds", 0.001, 10)
-        if not isinstance(self.separator, AuxIVA | None):
-            raise ValueError(f"separator must be an AuxIVA or None, got {self.separator!r}.")
+        separator = checked_separator(self.separator)
         if is_complex(head):
             raise ValueError("X is complex, and sound is real. Use SpectralSeparator for baseband.")
         if head.shape[1] == 1 and not (self.dereverberate and count in (None, 1)):
@@ -193,7 +195,6 @@ class AudioSeparator(WaveformEstimator):
                 f"The recording is too short: {len(head)} samples with sound, where at least "
                 f"{MIN_SECONDS} s are needed. Use a longer one, or check sample_rate."
             )
-        separator = self.separator or AuxIVA()
         return Recipe(
             rate, separator, self.frame_seconds, self.reference_channel, self.dereverberate
         )

@@ -58,10 +58,8 @@ class _Watch:
 
     def __init__(self, head: Array, rate: float) -> None:
         levels = head.std(0)
-        self.rate, self.microphones = (
-            rate,
-            choose_few(np.flatnonzero(levels >= 0.01 * levels.max())),
-        )
+        self.rate = rate
+        self.microphones = choose_few(np.flatnonzero(levels >= 0.01 * levels.max()))
         self.known = np.zeros((0, len(self.microphones)))
 
     def hears_newcomer(self, piece: Array) -> bool:

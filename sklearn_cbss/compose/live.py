@@ -12,7 +12,7 @@ from .._validation import as_array, check_integer, check_number
 from ..iva import AuxIVA
 from ..masking.leakage import LeakageMask
 from ..preprocessing import STFT
-from .waveforms import with_default
+from .waveforms import checked_separator, with_default
 
 #: With more, an iteration would outlast a block.
 MAX_CHANNELS, MAX_COMPONENTS = 32, 8
@@ -157,11 +157,10 @@ class LiveSeparator(BaseEstimator):
 
     def _begin(self, n_channels: int) -> None:
         check_integer(self.n_components, "n_components", 1, min(n_channels, MAX_COMPONENTS))
-        if not isinstance(self.separator, AuxIVA | None):
-            raise ValueError(f"separator must be an AuxIVA or None, got {self.separator!r}.")
+        separator = clone(checked_separator(self.separator))
         hop = self._hop()
         framing = STFT(4 * hop).fit(np.zeros((2, 1))).framing_
-        separator = clone(self.separator or AuxIVA()).set_params(n_components=self.n_components)
+        separator.set_params(n_components=self.n_components)
         separator.partial_fit(np.zeros((1, framing.n_bins, n_channels), np.complex64))
         self.separator_, self.n_features_in_ = separator, n_channels
         self._framing, self._mask = framing, LeakageMask()

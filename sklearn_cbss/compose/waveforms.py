@@ -21,6 +21,7 @@ from .._validation import (
     check_unweighted,
     check_width,
 )
+from ..iva import AuxIVA
 from ..preprocessing import STFT
 from .blocks import peek
 
@@ -187,6 +188,12 @@ def in_blocks(X: Array) -> Iterator[Array]:
     """A memory map is never loaded whole."""
     block_bytes = min(16 * MIB, memory_budget(X) // 4)
     return (X[rows] for rows in split(len(X), 8 * X.shape[1], X, block_bytes=block_bytes))
+
+
+def checked_separator(separator: Any) -> AuxIVA:
+    if not isinstance(separator, AuxIVA | None):
+        raise ValueError(f"separator must be an AuxIVA or None, got {separator!r}.")
+    return separator or AuxIVA()
 
 
 def with_default(

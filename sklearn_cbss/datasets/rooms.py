@@ -8,9 +8,9 @@ from sklearn.utils import Bunch, check_random_state
 
 from .._arrays import Array
 from .._validation import as_array, check_integer, check_number, check_option
+from ..spatial.geometry import SPEED_OF_SOUND
 from .sounds import SOUNDS
 
-SPEED_OF_SOUND = 343.0
 MICROPHONE_SPACING = 0.1
 N_DIRECTIONS = 48
 #: The energy of the echo beside that of the direct sound, for each second of `rt60`.

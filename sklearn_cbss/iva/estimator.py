@@ -18,6 +18,7 @@ from .._validation import (
     check_integer,
     check_number,
     check_option,
+    check_reference_channel,
     resolve,
 )
 from ..preprocessing.health import assess, usable_axes
@@ -252,10 +253,7 @@ class AuxIVA(SpectralEstimator):
         check_integer(n_channels, "The number of channels", 2, MAX_SPECTRAL_CHANNELS)
         check_integer(self.n_components, "n_components", 1, n_channels, optional=True)
         check_number(self.memory, "memory", 8, 1e6)
-        microphone: Any = None if self.reference_channel == "auto" else self.reference_channel
-        check_integer(
-            microphone, 'reference_channel, if not "auto",', 0, n_channels - 1, optional=True
-        )
+        microphone = check_reference_channel(self.reference_channel, n_channels)
         n_sources = self.n_components or n_channels
         init, references = self._start(X, n_sources, is_warm=True)
         return Recursion(

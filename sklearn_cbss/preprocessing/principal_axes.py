@@ -24,7 +24,7 @@ from .._arrays import (
 )
 from .._parallel import MIB, map_blocks, split, sum_blocks
 from .._progress import warn
-from .._validation import check_integer
+from .._validation import check_reference_channel
 
 #: A direction is empty if its amplitude, beside that of the channels it is made of, is below
 #: the rounding error to this power: 6e-6 in single precision and 2e-12 in double.
@@ -320,14 +320,14 @@ def count_components(axes: PrincipalAxes, requested: int | None) -> int:
 def choose_reference(axes: PrincipalAxes, requested: int | str) -> int:
     """The requested reference channel, or for ``"auto"`` the first live one."""
     live = _live_channels(axes)
-    if isinstance(requested, str) and requested == "auto":
+    channel = check_reference_channel(requested, len(live))
+    if channel is None:
         return int(np.argmax(live))
-    check_integer(requested, 'reference_channel, if not "auto",', 0, len(live) - 1)
-    if not live[requested]:
+    if not live[channel]:
         raise ValueError(
             f'reference_channel={requested} is dead or faulty. Choose another, or "auto".'
         )
-    return int(requested)
+    return channel
 
 
 def _live_channels(axes: PrincipalAxes) -> Array:

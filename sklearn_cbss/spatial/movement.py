@@ -41,8 +41,8 @@ def survey(onsets: Onsets, n_steps: int, expected: int | None) -> tuple[slice, A
     """
     seats = find_talkers(onsets, None)
     fits = onsets.fits(seats)
-    leading = evidence_of(onsets, onsets.best_fits(seats[:1]) - CHANCE_FIT)
-    seated = evidence_of(onsets, onsets.best_fits(seats) - CHANCE_FIT)
+    margins = np.maximum(fits - CHANCE_FIT, 0)
+    leading, seated = evidence_of(onsets, margins[0]), evidence_of(onsets, margins.max(0))
     if expected or np.triu(onsets.likeness(seats, seats), 1).max() > NEAR:
         for n_talkers in range(expected or 1, len(seats)):
             places = _Places(onsets, seats[:n_talkers], n_steps, may_jump=n_talkers == expected)
