@@ -32,6 +32,21 @@ def to_host(array: Array) -> Array:
     return np.asarray(array)
 
 
+def usable_on_device(array: Array) -> Array:
+    """A PyTorch or CuPy array without its gradients; or an error if we cannot work on it."""
+    if not hasattr(type(array), "mT"):
+        raise TypeError(
+            "Arrays of CuPy before version 14 are not supported. Upgrade it, or pass X.get()."
+        )
+    if array_api_compat.is_cupy_array(array):
+        return array
+    if array.device.type == "mps":
+        raise TypeError(
+            "Apple's GPUs (mps) have no float64, which whitening needs. Pass X.cpu() instead."
+        )
+    return array.detach().resolve_conj().resolve_neg()
+
+
 def is_complex(array: Array) -> bool:
     return _traits(array.dtype)[0]
 

@@ -1,7 +1,19 @@
 """Applying fitted matrices to signals and spectra, block by block."""
 
-from ._arrays import Array, cast, contiguous, dtype_like, empty, is_complex, move_like, permuted
-from ._parallel import map_blocks, split
+import numpy as np
+
+from ._arrays import (
+    Array,
+    cast,
+    contiguous,
+    dtype_like,
+    empty,
+    is_complex,
+    move_like,
+    on_host,
+    permuted,
+)
+from ._parallel import MIB, map_blocks, split
 
 
 def filter_signals(
@@ -15,12 +27,21 @@ def filter_signals(
 
     def fill(rows: slice) -> None:
         block = cast(X[rows], dtype)
-        block = (block if subtract is None else block - subtract) @ matrix
+        block = block if subtract is None else block - subtract
+        if on_host(X):
+            np.matmul(block, matrix, out=result[rows])
+        else:
+            result[rows] = block @ matrix
         if add is not None:
-            block += add
-        result[rows] = block
+            result[rows] += add
 
-    map_blocks(fill, split(len(X), 16 * X.shape[1], X), X)
+    map_blocks(
+        fill,
+        split(
+            len(X), 16 * X.shape[1], X, block_bytes=max(MIB, 64 * matrix.shape[0] * matrix.shape[1])
+        ),
+        X,
+    )
     return result
 
 

@@ -4,9 +4,23 @@ Matrices are ``(..., rows, columns, n_bins)`` and vectors ``(..., rows, n_bins)`
 then one vector operation over the bins, about ten times faster than LAPACK on each matrix.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ._arrays import Array, contiguous, dtype_like, empty, epsilon, namespace, permuted, zeros
+from ._arrays import (
+    Array,
+    contiguous,
+    dtype_like,
+    empty,
+    epsilon,
+    namespace,
+    on_host,
+    permuted,
+    zeros,
+)
+
+#: From this size on, BLAS multiplies matrices so much faster that turning them over pays.
+BLAS_SIZE = 7
 
 
 def bins_last(matrices: Array) -> Array:
@@ -29,6 +43,16 @@ def diagonal(matrices: Array) -> Array:
     return matrices.reshape(*stack, size * size, n_bins)[..., :: size + 1, :]
 
 
+def real_diagonals(matrices: Array) -> Array:
+    """Of NumPy's Hermitian matrices, with their rows and columns on the last two axes."""
+    return matrices.diagonal(axis1=-2, axis2=-1).real
+
+
+def take_rows(stack: Array, indices: Sequence[int]) -> Array:
+    """``stack[indices]``, without sending the indices to a device."""
+    return namespace(stack).stack([stack[index] for index in indices])
+
+
 def adjoint(matrices: Array) -> Array:
     return matrices.conj().swapaxes(-3, -2)
 
@@ -40,6 +64,8 @@ def inner(left: Array, right: Array) -> Array:
 
 def apply(matrices: Array, vectors: Array) -> Array:
     """``matrices @ vectors``."""
+    if not on_host(matrices):  # an accelerator is limited by the number of calls
+        return (matrices * vectors[..., None, :, :]).sum(-2)
     result = matrices[..., 0, :] * vectors[..., None, 0, :]
     for j in range(1, vectors.shape[-2]):
         result += matrices[..., j, :] * vectors[..., None, j, :]
@@ -48,6 +74,8 @@ def apply(matrices: Array, vectors: Array) -> Array:
 
 def multiply(left: Array, right: Array) -> Array:
     """``left @ right``."""
+    if left.ndim == right.ndim == 3 and min(*left.shape[:2], right.shape[1]) >= BLAS_SIZE:
+        return bins_last(bins_first(left) @ bins_first(right))
     return apply(right.swapaxes(-3, -2)[..., None, :, :, :], left)
 
 
@@ -119,6 +147,18 @@ def solve(factors: Factors, vectors: Array) -> Array:
     return x
 
 
+def inverse_gram(factors: Factors, columns: Array) -> Array:
+    """``columnsᴴ matrices⁻¹ columns``, at half the cost of a product. It overwrites `columns`."""
+    size, gram = len(columns), empty(columns.shape, columns)
+    for j in range(size - 1):
+        columns[j + 1 :] -= factors.triangles[j + 1 :, j, None] * columns[j]
+    left = columns.conj() * factors.inverse_pivots[:, None]
+    for j in range(size):
+        gram[j, j:] = (left[:, j, None] * columns[:, j:]).sum(0)
+        gram[j + 1 :, j] = gram[j, j + 1 :].conj()
+    return gram
+
+
 def orthonormal(rows: Array, metric: Array | None = None) -> Array:
     """Gram-Schmidt: rows R of the same span with ``R metric Rᴴ = I``."""
     rows = contiguous(rows)
@@ -131,11 +171,6 @@ def orthonormal(rows: Array, metric: Array | None = None) -> Array:
         rows[index + 1 :] -= overlaps * rows[index]
         duals[index + 1 :] -= overlaps * duals[index]
     return rows
-
-
-def hermitian_inverse(matrices: Array) -> Array:
-    size, _, n_bins = matrices.shape
-    return solve(factorize(matrices), identity(size, n_bins, matrices)).swapaxes(0, 1)
 
 
 def right_inverse(matrices: Array) -> Array:

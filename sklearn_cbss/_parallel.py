@@ -1,17 +1,12 @@
 """Cutting work into blocks that fit a cache, and running the blocks on threads."""
 
-import os
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from sklearn import get_config
-from threadpoolctl import ThreadpoolController
 
 from ._arrays import Array, on_host
+from ._threads import run_on_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,9 +18,6 @@ SMALL_PRODUCT = 950_000
 DEVICE_BLOCK_BYTES = 256 * MIB
 #: How many times the budget an accelerator gets: what is sent to one is meant to stay there.
 DEVICE_ALLOWANCE = 16
-
-_cores = threading.Lock()
-_this_thread = threading.local()
 
 
 def memory_budget(like: Array) -> int:
@@ -51,40 +43,6 @@ def split(
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-@cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool per process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(thread_name_prefix="sklearn_cbss")
-
-
-@contextmanager
-def own_threads() -> Iterator[None]:
-    """Take over the threads that BLAS is allowed, for `map_blocks` to use.
-
-    Following BLAS's limit keeps joblib's workers from oversubscribing the machine. Whoever
-    comes second, nested or from another thread, leaves the limit as it is.
-    """
-    if not _cores.acquire(blocking=False):
-        yield
-        return
-    allowed = {library: library.get_num_threads() for library in _blas()}
-    try:
-        _this_thread.n_threads = min(allowed.values(), default=1)
-        for library in allowed:
-            library.set_num_threads(1)
-        yield
-    finally:
-        _this_thread.n_threads = 1
-        for library, n_threads in allowed.items():
-            library.set_num_threads(n_threads)
-        _cores.release()
-
-
 def map_blocks(
     function: Callable[[Item], Result], blocks: Sequence[Item], like: Array
 ) -> list[Result]:
@@ -107,18 +65,7 @@ def map_blocks(
         except IndexError:
             return None
 
-    with own_threads():
-        n_threads = getattr(_this_thread, "n_threads", 1)
-        _this_thread.n_threads = 1  # a nested call runs serially
-        n_helpers = min(n_threads, len(blocks)) - 1
-        helpers = [_pool(os.getpid()).submit(drain) for _ in range(n_helpers)]
-        try:
-            drain()
-        finally:
-            _this_thread.n_threads = n_threads
-            wait(helpers)
-    for helper in helpers:
-        helper.result()
+    run_on_threads(drain, len(blocks))
     return results
 
 

@@ -12,7 +12,7 @@ from sklearn import get_config
 from sklearn.base import clone
 from sklearn.utils.validation import check_array, validate_data
 
-from ._arrays import Array, cast, is_complex, namespace, on_host, to_host
+from ._arrays import Array, cast, is_complex, namespace, on_host, to_host, usable_on_device
 from ._parallel import MIB, map_blocks, split
 
 SIGNALS = "(n_samples, n_channels)"
@@ -44,10 +44,10 @@ def as_array(X: Any, *, ndim: Collection[int], name: str = "X", allow_nan: bool 
     xp = namespace(X)
 
     def is_clean(rows: slice) -> bool:
-        # Complex numbers are added much faster than they are tested.
-        with np.errstate(all="ignore"):
-            if is_complex(X) and xp.isfinite(X[rows].sum()):
-                return True
+        if is_complex(X):  # such numbers are added much faster than they are tested
+            with np.errstate(all="ignore"):
+                if xp.isfinite(X[rows].sum()):
+                    return True
         return bool(not xp.isinf(X[rows]).any() if allow_nan else xp.isfinite(X[rows]).all())
 
     blocks = split(len(X), 8 * math.prod(X.shape[1:]), X, block_bytes=4 * MIB)
@@ -57,8 +57,10 @@ def as_array(X: Any, *, ndim: Collection[int], name: str = "X", allow_nan: bool 
 
 
 def _as_floating(X: Any) -> Array:
+    if type(X) is np.ndarray and X.dtype.char in "fdFD" and X.dtype.isnative:
+        return X
     if array_api_compat.is_torch_array(X) or array_api_compat.is_cupy_array(X):
-        X = X if get_config()["array_api_dispatch"] else to_host(X)
+        X = usable_on_device(X) if get_config()["array_api_dispatch"] else to_host(X)
     elif scipy.sparse.issparse(X):
         raise TypeError("Sparse data is not supported: mixtures are dense. Use X.toarray().")
     elif isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
@@ -80,6 +82,16 @@ def _as_floating(X: Any) -> Array:
 def check_input(estimator: Any, X: Any, *, ndim: Collection[int], reset: bool) -> Array:
     """Validate an estimator's input, and record or compare its channels, the last axis."""
     array = as_array(X, ndim=ndim)
+    is_known = getattr(estimator, "n_features_in_", None) == array.shape[-1]
+    if (
+        type(X) is np.ndarray
+        and (reset or is_known)
+        and not hasattr(estimator, "feature_names_in_")
+    ):
+        # There are no names to compare, and looking for them takes a tenth of a short fit.
+        if reset:
+            estimator.n_features_in_ = array.shape[-1]
+        return array
     original = X if hasattr(X, "columns") else array[0] if array.ndim == 3 else array
     validate_data(estimator, original, reset=reset, skip_check_array=True)
     return array

@@ -22,7 +22,7 @@ LAYERS = [
     ["_spectral"],
     ["_validation", "_filtering", "_entropy", "_progress", "_linalg", "_matching", "_tags"],
     ["_parallel"],
-    ["_arrays"],
+    ["_arrays", "_threads"],
 ]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, is_complex, move_like, to_host
-from .._parallel import own_threads
 from .._progress import warn
+from .._threads import own_threads
 from .._validation import (
     as_array,
     check_number,

@@ -7,7 +7,7 @@ import scipy.fft
 from sklearn.base import BaseEstimator, clone
 
 from .._arrays import Array, is_complex, move_like, to_host
-from .._parallel import own_threads
+from .._threads import own_threads
 from .._validation import as_array, check_integer, check_number
 from ..iva import AuxIVA
 from ..masking.leakage import LeakageMask

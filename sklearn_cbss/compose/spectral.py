@@ -6,8 +6,9 @@ from typing import Any, Self
 from sklearn.base import clone
 
 from .._arrays import Array, contiguous, dtype_like, empty, is_single, move_like, namespace
-from .._parallel import memory_budget, own_threads
+from .._parallel import memory_budget
 from .._tags import context_of, declared, steps_of
+from .._threads import own_threads
 from .._validation import check_integer, check_real_if, check_sample_rate
 from ..iva import AuxIVA
 from ..preprocessing import STFT

@@ -8,8 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, namespace, permuted
-from .._parallel import map_blocks, own_threads, split
+from .._parallel import map_blocks, split
 from .._tags import SpectraOutMixin, spectral_tags
+from .._threads import own_threads
 from .._validation import as_array, check_bins, check_input, check_integer, check_size
 from ..preprocessing.health import assess
 from ..preprocessing.principal_axes import bin_signals, spectral_axes

@@ -1,5 +1,6 @@
 """What both ICA estimators share: the steps of a fit, and everything after it."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._validation import (
     check_outputs,
     check_unweighted,
 )
-from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.eigenaxes import PrincipalAxes
 from .contrasts import Contrast, resolve_contrast
 from .descent import solve_likelihood
 from .fixed_point import Solution, solve_fixed_point, start_at_references
@@ -30,6 +31,8 @@ from .samples import WhiteSamples
 #: From here on the fixed point takes its means over complex samples in single precision, whose
 #: error is 1e-5 of theirs as estimates. Real data stays double, to repeat FastICA exactly.
 MANY_SAMPLES = 2000
+
+_this_thread = threading.local()
 
 
 class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -61,7 +64,7 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _start(self, size: int, X: Array) -> Array:
         if self.w_init is None:
-            start = check_random_state(self.random_state).normal(size=(size, size))
+            start = _generator(self.random_state).normal(size=(size, size))
         elif np.shape(self.w_init) != (size, size):
             raise ValueError(f"w_init has invalid shape -- should be {(size, size)}")
         else:
@@ -176,6 +179,16 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _generator(random_state: Any) -> np.random.RandomState:
+    """Seeding a used generator is ten times quicker than making one, which short fits notice."""
+    if not isinstance(random_state, int):
+        return check_random_state(random_state)
+    if not hasattr(_this_thread, "generator"):
+        _this_thread.generator = np.random.RandomState()
+    _this_thread.generator.seed(random_state)
+    return _this_thread.generator
 
 
 def _in_standard_form(solution: Solution, dewhitener: Array, references: References) -> Solution:

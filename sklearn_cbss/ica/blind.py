@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._arrays import Array, move_like
-from .._parallel import own_threads
 from .._progress import warn, warn_unconverged
+from .._threads import own_threads
 from .._validation import check_input, check_option, check_size
-from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
+from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import count_components, signal_axes
 from ..spatial.counting import noise_floor
 from .base import BaseICA
 from .references import References

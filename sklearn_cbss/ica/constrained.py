@@ -3,8 +3,8 @@
 from typing import Any, Self
 
 from .._arrays import Array, is_complex, move_like
-from .._parallel import own_threads
 from .._progress import Callback, warn_unconverged
+from .._threads import own_threads
 from .._validation import MAX_WIDTH, check_input, check_integer, check_size
 from .base import BaseICA
 from .contrasts import Contrast, Sqrt

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._arrays import Array, namespace
+from .._arrays import Array, is_single, namespace, on_host
 from .._validation import resolve
 
 #: The constant in the paper's G1 and G2.
@@ -155,9 +155,16 @@ class LogCosh(_OddNonlinearity):
         return psi, self.alpha * (1 - psi * psi)
 
     def _nonlinearity(self, y: Array) -> tuple[Array, Array]:
-        if self.alpha != 1:
+        if on_host(y) and not is_single(y):  # without AVX-512, exp is much quicker than tanh
+            y *= 2 * self.alpha
+            with np.errstate(over="ignore"):
+                np.exp(y, out=y)
+            y += 1
+            np.divide(-2, y, out=y)
+            y += 1
+        else:
             y *= self.alpha
-        namespace(y).tanh(y, out=y)
+            namespace(y).tanh(y, out=y)
         return y, self.alpha * (y.shape[1] - row_products(y, y))
 
 

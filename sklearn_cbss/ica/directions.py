@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from .._arrays import Array, is_complex
-from ..preprocessing.principal_axes import WHITE_TOLERANCE, PrincipalAxes
+from ..preprocessing.eigenaxes import WHITE_TOLERANCE, PrincipalAxes
 from ..spatial.beamforming import diagonal_loads
 from ..spatial.steering import (
     are_hidden,

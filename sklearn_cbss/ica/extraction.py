@@ -8,7 +8,8 @@ import numpy as np
 from .._arrays import Array
 from .._matching import best_matches
 from .._validation import check_number
-from ..preprocessing.principal_axes import PrincipalAxes, count_components, signal_axes
+from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import count_components, signal_axes
 from ..spatial.steering import channel_gains, check_steering_vectors, squared_cosines
 from .directions import check_unprocessed, from_steering_vectors, reveal_weak_axes
 from .fixed_point import Solution

@@ -1,16 +1,18 @@
 """The fixed point of FastICA, ncFastICA and c-ncFastICA. Row n of W is ``w_nᴴ``."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .._arrays import Array
 from .._progress import Report
 from .contrasts import Contrast, row_products
 from .references import References
-from .samples import WhiteSamples, complex_moments, stacked
+from .samples import WhiteSamples, complex_moments, real_form
 
 #: The "first several iterations" of the paper's remark 2.
 N_INITIAL_STEPS = 10
@@ -42,18 +44,18 @@ def solve_fixed_point(
     for rows in groups:
         orthogonalize = partial(_deflated, found=W[: rows.start]) if deflation else orthonormalized
         # As in FastICA, a deflated row starts normalised but not yet orthogonal to the others.
-        W[rows] = orthonormalized(W[rows])
+        current = orthonormalized(W[rows])
         constrain = _constraint(references, rows)
         has_schedule = references.initial_rho is not None and rows.start < len(references.white)
         for iteration in range(1, max_iter + 1):
             is_initial = has_schedule and iteration <= N_INITIAL_STEPS
-            step = newton_step(samples, contrast, W[rows])
-            updated = orthogonalize(constrain(step, W[rows], is_initial))
-            change = float(abs(abs(np.vecdot(updated, W[rows])) - 1).max())
-            W[rows] = updated
+            step = newton_step(samples, contrast, current)
+            last, current = current, orthogonalize(constrain(step, current, is_initial))
+            change = abs(1 - min(abs(np.vecdot(current, last)).tolist()))
             report(change)
             if change < tol and not is_initial:
                 break
+        W[rows] = current
         n_iter, converged = max(n_iter, iteration), converged and change < tol
     similarity = abs((W[: len(references.white)] * references.white).sum(1)) ** 2
     feasible = bool((similarity >= references.rho - tol).all())
@@ -72,44 +74,40 @@ def newton_step(samples: WhiteSamples, contrast: Contrast, W: Array) -> Array:
         moments, slope = samples.average(real_sums)
         return (moments - slope[:, None] * W) / 2
 
-    rows = samples.place(stacked(W))
+    rows = samples.place(real_form(W))
 
     def complex_sums(x: Array) -> list[Array]:
         y = (rows @ x).reshape(2, len(W), -1)
-        real, imaginary = y
-        u = real * real
-        u += imaginary * imaginary
-        g, g_prime = contrast.derivatives(u)
-        weighted = y * g_prime
-        along, across = row_products(weighted, y), row_products(weighted[0], imaginary)
+        squares = y * y
+        g, g_prime = contrast.derivatives(squares[0] + squares[1])
+        along, across = row_products(squares, g_prime), row_products(y[0] * y[1], g_prime)
         y *= g
         return [y.reshape(len(rows), -1) @ x.T, g.sum(1), along, across]
 
-    moments, mean_g, along, across = samples.average(complex_sums)
-    circular = mean_g + along[0] + along[1]  # E[g + g' u]
-    noncircular = along[0] - along[1] + 2j * across  # E[g' y²]
-    return (
-        complex_moments(moments)[0]
-        - circular[:, None] * W
-        - noncircular[:, None] * (W @ samples.pseudo_covariance).conj()
+    moments, mean_g, (real, imaginary), across = samples.average(complex_sums)
+    circular = mean_g + real + imaginary  # E[g + g' u]
+    noncircular = real - imaginary - 2j * across  # E[g' y*²]
+    conjugate = complex_moments(moments)[1] - noncircular[:, None] * W.dot(
+        samples.pseudo_covariance
     )
+    return conjugate.conj() - circular[:, None] * W
 
 
 def _constraint(references: References, rows: slice) -> Callable[[Array, Array, bool], Array]:
     """Add equation 6 and the last term of equation 7 to a step on some rows."""
-    r, gamma = references.white[rows], references.gamma[rows]
-    if not len(r):
-        return lambda F, W, is_initial: F
-    mu = np.zeros(len(r))
+    pulls, gammas = references.white[rows].conj(), references.gamma[rows].tolist()
+    mu = [0.0] * len(pulls)
 
     def constrain(F: Array, W: Array, is_initial: bool) -> Array:
-        rho: Array = references.initial_rho if is_initial else references.rho
-        overlap = (W[: len(r)] * r).sum(1)
-        similarity = abs(overlap) ** 2
-        mu[:] = np.maximum(0, mu + gamma * (rho[rows] - similarity))
-        # The step's sign is arbitrary. Pointing against w, it would cancel the pull.
-        F[: len(r)] *= np.copysign(1, np.vecdot(W, F).real)[: len(r), None]
-        F[: len(r)] += ((mu > 0) * 2 * gamma * similarity * overlap)[:, None] * r.conj()
+        floors: Array = references.initial_rho if is_initial else references.rho
+        for n, (pull, gamma) in enumerate(zip(pulls, gammas)):
+            overlap = np.vdot(pull, W[n]).item()
+            similarity = abs(overlap) ** 2
+            mu[n] = max(0, mu[n] + gamma * (floors[rows.start + n] - similarity))
+            if mu[n] > 0:
+                # The step's sign is arbitrary. Pointing against w, it would cancel the pull.
+                sign = math.copysign(1, np.vdot(W[n], F[n]).real)
+                F[n] += sign * 2 * gamma * similarity * overlap * pull
         return F
 
     return constrain
@@ -117,9 +115,11 @@ def _constraint(references: References, rows: slice) -> Callable[[Array, Array, 
 
 def orthonormalized(W: Array) -> Array:
     """``(W Wᴴ)^(-1/2) W``. The paper prints the exponent without its minus sign."""
-    values, vectors = np.linalg.eigh(W @ W.conj().T)
-    if values[0] > 1e-6 * values[-1]:
-        return (vectors / np.sqrt(values)) @ (vectors.conj().T @ W)
+    # On small matrices, NumPy's wrapper would take as long as LAPACK does.
+    eigh = lapack.zheevd if W.dtype.kind == "c" else lapack.dsyevd
+    values, vectors, failed = eigh(W.dot(W.conj().T))
+    if not failed and values[0] > 1e-6 * values[-1]:
+        return (vectors * values**-0.5).dot(vectors.conj().T.dot(W))
     left, _, right = np.linalg.svd(W, full_matrices=False)  # slower, but nothing is squared
     return left @ right
 

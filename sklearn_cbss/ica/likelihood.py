@@ -14,7 +14,7 @@ from .._arrays import Array
 from .densities import Density
 from .priors import Prior, reference_prior
 from .references import References
-from .samples import WhiteSamples, complex_moments, stacked
+from .samples import WhiteSamples, complex_moments, real_form
 
 #: White noise added to each output, which keeps the likelihood of real signals finite.
 DELTA = 1e-3
@@ -75,7 +75,7 @@ class Likelihood:
         """``E[g z xᴴ]`` and ``E[g z xᵀ]``, ``E[g]``, and the means that the density wants."""
         samples, density = self.problem.samples, self.problem.density
         alpha, beta = alpha / amplitude[:, None], beta / amplitude[:, None]
-        rows = samples.place(stacked(alpha, beta) if samples.is_complex else alpha)
+        rows = samples.place(real_form(alpha, beta) if samples.is_complex else alpha)
         floor, shapes = samples.place(floor[:, None]), samples.place(self.shapes)
 
         def sums(x: Array) -> list[Array]:
@@ -89,8 +89,8 @@ class Likelihood:
             return [z.reshape(len(rows), -1) @ x.T, g.sum(1), *density_sums]
 
         moments, mean_g, *means = samples.average(sums)
-        first, second = complex_moments(moments) if samples.is_complex else (moments, moments)
-        return (amplitude[:, None] * first, amplitude[:, None] * second), mean_g, means
+        gz_x, gz_conj_x = complex_moments(moments) if samples.is_complex else (moments, moments)
+        return (amplitude[:, None] * gz_conj_x.conj(), amplitude[:, None] * gz_x), mean_g, means
 
     def reordered(self, order: Array, problem: Problem) -> "Likelihood":
         return Likelihood(problem, self.B[order], self.k[order], self.shapes[order])

@@ -6,8 +6,19 @@ from operator import iadd
 
 import numpy as np
 
-from .._arrays import Array, cast, contiguous, dtype_like, is_complex, move_like, namespace, to_host
+from .._arrays import (
+    Array,
+    cast,
+    contiguous,
+    dtype_like,
+    is_complex,
+    move_like,
+    namespace,
+    on_host,
+    to_host,
+)
 from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split, sum_blocks
+from ..preprocessing.principal_axes import centred
 
 #: A block and the few temporaries made from it fit the second-level cache.
 BLOCK_BYTES = 2**19
@@ -17,11 +28,13 @@ MIN_BLOCK_SAMPLES = 1024
 MIN_THREADED_BYTES = 3 * 2**20
 MIN_SILENCE = 256
 
+_ONE_AND_J, _PLUS_MINUS_J = np.array([[[1]], [[1j]]]), np.array([[[1j]], [[-1j]]])
+
 
 class WhiteSamples:
     """``x = whitener @ (X - mean)``, as real blocks of shape ``(n_rows, n_samples)``.
 
-    Complex samples have their real parts stacked on their imaginary parts. As many blocks are
+    Each complex component takes two rows, its real and its imaginary part. As many blocks are
     kept as ``working_memory`` allows; the others are whitened again on each pass. With
     `whole` there is only one block.
     """
@@ -31,7 +44,8 @@ class WhiteSamples:
     ) -> None:
         self.n_samples, self.n_components = len(X), len(whitener)
         self.is_complex = is_complex(X)
-        self._X, self._single = X, single
+        self._X, self._single, self._per_sample = X, single, np.float64(1 / len(X))
+        self._is_plain = on_host(X) and not single
         double = contiguous(X[:1], dtype_like(X, single=False))
         self._mean = cast(move_like(mean, double), double.dtype)
         self._whitener = cast(move_like(whitener, double), double.dtype)
@@ -52,17 +66,15 @@ class WhiteSamples:
         parts = split(X.shape[1], 16 * len(X), X, block_bytes=4 * MIB)
         block = reduce(iadd, (self._project(X, features) for features in parts))
         if self.is_complex:
-            block = namespace(block).concat([block.real, block.imag])
+            block = namespace(block).stack([block.real, block.imag], axis=1).reshape(-1, len(X))
         return contiguous(block, dtype_like(block, single=True)) if self._single else block
 
     def _project(self, X: Array, features: slice) -> Array:
-        centred = contiguous(X[:, features].T, self._mean.dtype)
-        centred -= self._mean[features, None]
-        return self._whitener[:, features] @ centred
+        return self._whitener[:, features] @ centred(X[:, features], self._mean[features])
 
     def place(self, values: Array) -> Array:
         """Put a small real array beside the blocks."""
-        return move_like(values, self._kept[0])
+        return values if self._is_plain else move_like(values, self._kept[0])
 
     def average(self, sums_of: Callable[[Array], Sequence[Array]]) -> list[Array]:
         """Turn a function's sums over a block into NumPy means over all samples."""
@@ -72,12 +84,13 @@ class WhiteSamples:
             return sums_of(self._kept[index] if kept else self._whiten(self._rows[index]))
 
         totals = sum_blocks(visit, range(len(self._rows)), self._X, self._n_runs)
-        return [to_host(total).astype(np.float64) / self.n_samples for total in totals]
+        return [to_host(total) * self._per_sample for total in totals]
 
     @cached_property
     def pseudo_covariance(self) -> Array:
         """``E[x xᵀ]`` of complex samples."""
-        return complex_moments(self.average(lambda x: [x @ x.T])[0])[1]
+        moments = self.average(lambda x: [x @ x.T])[0].view(complex)
+        return moments[::2] + 1j * moments[1::2]
 
 
 def sounding(X: Array) -> Array:
@@ -94,19 +107,15 @@ def sounding(X: Array) -> Array:
     return namespace(X).asarray(keep, device=X.device)
 
 
-def stacked(linear: Array, conjugate: Array | float = 0.0) -> Array:
-    """The real matrix that takes stacked x to stacked ``linear @ x + conjugate @ x*``."""
-    plus, minus = linear + conjugate, linear - conjugate
-    rows, columns = plus.shape
-    matrix = np.empty((2, rows, 2, columns))
-    matrix[0, :, 0], matrix[0, :, 1] = plus.real, -minus.imag
-    matrix[1, :, 0], matrix[1, :, 1] = plus.imag, minus.real
-    return matrix.reshape(2 * rows, 2 * columns)
+def real_form(linear: Array, conjugate: Array | None = None) -> Array:
+    """Real rows for the real and then the imaginary parts of ``linear x + conjugate x*``."""
+    rows = linear.conj() * _ONE_AND_J
+    if conjugate is not None:
+        rows += conjugate * _ONE_AND_J.conj()
+    return rows.reshape(-1, linear.shape[1]).view(np.float64)
 
 
-def complex_moments(moments: Array) -> tuple[Array, Array]:
-    """``E[y xᴴ]`` and ``E[y xᵀ]``, from the moments of stacked y with stacked x."""
-    rows, columns = len(moments) // 2, moments.shape[1] // 2
-    with_y = moments[:rows] + 1j * moments[rows:]
-    real, imaginary = with_y[:, :columns], 1j * with_y[:, columns:]
-    return real - imaginary, real + imaginary
+def complex_moments(moments: Array) -> Array:
+    """``E[y xᵀ]`` and ``E[y* xᵀ]``, from the moments of `real_form`'s outputs with the samples."""
+    real, imaginary = moments.view(complex).reshape(2, len(moments) // 2, -1)
+    return real + _PLUS_MINUS_J * imaginary

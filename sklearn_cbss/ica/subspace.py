@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from .._arrays import Array
-from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.eigenaxes import PrincipalAxes
 from ..spatial.counting import Floor, noise_floor
 
 
@@ -44,7 +43,7 @@ class Subspace(NamedTuple):
         residues = residues[: self.n_kept - count]
         if not len(residues):
             return self
-        rotation = block_diag(np.eye(count), np.linalg.qr(residues.T, "complete").Q)
+        rotation = _within_identity(np.linalg.qr(residues.T, "complete").Q, axes.rank, count)
         axes = axes._replace(
             whitener=rotation.conj().T @ axes.whitener, dewhitener=axes.dewhitener @ rotation
         )
@@ -53,7 +52,7 @@ class Subspace(NamedTuple):
 
     def completed(self, unmixing: Array) -> Array:
         """The solver's result, followed by the other axes as they are."""
-        return block_diag(unmixing, np.eye(self.axes.rank - len(unmixing)))
+        return _within_identity(unmixing, self.axes.rank, 0)
 
     def matrices(self, unmixing: Array, n_outputs: int) -> tuple[Array, Array]:
         """The components and the mixing matrix of the first outputs."""
@@ -65,3 +64,9 @@ class Subspace(NamedTuple):
         """Each output's ratio of signal to noise, from zero up to at most one."""
         noise = self.floor.power * np.linalg.norm(components, axis=1) ** 2
         return np.clip(1 / np.maximum(noise, 0.5) - 1, 0, 1)
+
+
+def _within_identity(block: Array, size: int, start: int) -> Array:
+    matrix, span = np.eye(size, dtype=block.dtype), slice(start, start + len(block))
+    matrix[span, span] = block
+    return matrix

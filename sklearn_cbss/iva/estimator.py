@@ -7,9 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like, to_host
 from .._filtering import filter_spectra
-from .._parallel import own_threads
 from .._progress import Callback, Monitor, warn_unconverged
 from .._spectral import SpectralEstimator
+from .._threads import own_threads
 from .._validation import (
     MAX_SPECTRAL_CHANNELS,
     as_array,
@@ -183,7 +183,7 @@ class AuxIVA(SpectralEstimator):
                 channels == self.reference_channel
             )
             health = health._replace(channels=health.channels & is_used)
-        X, axes = usable_axes(X, health)
+        X, axes = usable_axes(X, health, self.n_components and n_separated(self.n_components))
         microphone = choose_reference(axes, self.reference_channel)
         n_sources = count_components(axes, self.n_components)
         method = method._replace(tol=self._tolerance(n_sources, len(X)))

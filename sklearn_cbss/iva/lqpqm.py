@@ -21,6 +21,8 @@ from .._validation import as_array
 #: Newton steps from a cheap guess, before a bin is worth an eigendecomposition.
 QUICK_STEPS = 6
 MAX_STEPS = 100
+#: The last step is extrapolated. What it misses of the gain is about the fourth power of this.
+SHORT_STRIDE = 0.1
 
 
 def solve_lqpqm(U: Any, v: Any, z: Any) -> Array:
@@ -104,18 +106,20 @@ def _newton(
     diagonal(shifted)[...] += shift
     factors = factorize(shifted)
     t = solve(factors, p)
-    root, norm = origin + shift, squared(t).sum(0)
-    linear = (offset + inner(p, t).real) / root
-    ratio = linear + norm
-    # The cost's error is about the square of this one.
-    definite, tolerance = factors.definite, 3e-3 if is_single(p) else 1e-10
-    solved = definite & (abs(ratio - 1) < tolerance)
-    (open_,) = xp.nonzero(definite & ~solved & (ratio > 0))
+    slope = solve(factors, t)  # minus the derivative of t by λ
+    root, norm, bend = origin + shift, inner(t, t).real, abs(inner(t, slope).real) + 1e-30
+    ratio = abs((offset + inner(p, t).real) / root + norm)
+    step = 2 * ratio * (xp.sqrt(ratio) - 1) / (ratio / root + 2 * bend)
+    # The step over the distance to the pole that shapes t. A short one needs no new factors.
+    stride = step * inner(slope, slope).real / bend
+    is_definite, limit = factors.definite, SHORT_STRIDE if is_single(p) else SHORT_STRIDE**5
+    # A step down might cross a pole that t does not show.
+    solved = is_definite & (abs(stride) < limit) & (ratio > 1 - limit / 10)
+    t -= slope * (step / (1 + stride * solved))
+    (open_,) = xp.nonzero(is_definite & ~solved)
     if n_steps > 1 and len(open_):
-        decline = ratio / root + 2 * inner(t, solve(factors, t)).real
-        step = 2 * ratio[open_] * (xp.sqrt(ratio[open_]) - 1) / decline[open_]
-        gaps, p, offset, origin = _select(open_, gaps, p, offset, origin)
-        shift = xp.maximum(shift[open_] + step, offset - origin)  # no root is below λ0
+        gaps, p, offset, origin, shift = _select(open_, gaps, p, offset, origin, shift + step)
+        shift = xp.maximum(shift, offset - origin)  # no root is below λ0
         t[:, open_], solved[open_] = _newton(gaps, p, offset, origin, shift, n_steps - 1)
     return t, solved
 

@@ -9,7 +9,8 @@ from .._arrays import Array, move_like, to_host
 from .._linalg import bins_first, bins_last, identity
 from .._matching import best_matches
 from .._progress import Report
-from ..preprocessing.principal_axes import PrincipalAxes, whiten_bins
+from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import whiten_bins
 from ..spatial.microphones import choose_microphones
 from ..spatial.steering import spectral_resemblance
 from .alignment import align as align_bins

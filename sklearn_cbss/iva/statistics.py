@@ -9,11 +9,22 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from .._arrays import Array, contiguous, empty, epsilon, is_single, namespace, permuted, squared
-from .._linalg import apply, bins_first, multiply
+from .._linalg import (
+    BLAS_SIZE,
+    Factors,
+    apply,
+    bins_first,
+    bins_last,
+    factorize,
+    multiply,
+    pack,
+    take_rows,
+    unpack,
+)
 from .._parallel import MIB, map_blocks, split
 
 #: From this many channels on, steering the signals is cheaper than forming every covariance.
-MANY_CHANNELS = 20
+MANY_CHANNELS = 12
 #: White noise added to every frame, in rounding errors, so that covariances stay definite.
 LOADING = 4
 PART_BYTES = 6 * MIB
@@ -86,7 +97,7 @@ class BinBlock:
 
         def fill(bands: slice) -> None:
             W, shape = demixing[..., self._bins(bands)], power[bands].shape
-            if bands.start in self._kept:
+            if bands.start in self._kept and n_sources < BLAS_SIZE:
                 filters = W.conj()[:, :, None] * W[:, None]
                 packed = (filters.real + filters.imag).reshape(
                     n_sources, -1, shape[0], len(counted.T)
@@ -127,6 +138,10 @@ class Statistics:
     def covariances(self) -> Array:
         """``V_k`` for every source k, shape (n_sources, n_channels, n_channels, n_bins)."""
         return self._block.covariances(self._weights)
+
+    @cached_property
+    def _factors(self) -> Factors:
+        return factorize(self.covariances)
 
     def outputs(self, demixing: Array) -> "Outputs":
         """Follow the outputs ``y = W x`` through source-steering steps.
@@ -188,7 +203,7 @@ class Outputs:
         gram : array of shape (n_sources, n_pivots, n_pivots, n_bins)
             ``Ṽ_k[pivots, pivots]``.
         """
-        rows = self.demixing[list(pivots)]
+        rows = take_rows(self.demixing, pivots)
         # (n_sources, n_pivots, n_channels, n_bins)
         weighted = apply(self._statistics.covariances[:, None], rows.conj())
         gram = apply(rows, weighted).swapaxes(1, 2)
@@ -204,7 +219,7 @@ class Outputs:
         amounts : array of shape (n_sources, n_pivots, n_bins)
             ``y_k`` loses ``amounts[k] @ y[pivots]``.
         """
-        self.demixing = self.demixing - multiply(amounts, self.demixing[list(pivots)])
+        self.demixing = self.demixing - multiply(amounts, take_rows(self.demixing, pivots))
 
 
 class _SignalOutputs(Outputs):
@@ -214,24 +229,25 @@ class _SignalOutputs(Outputs):
         super().__init__(demixing, statistics)
         block = statistics._block
         self._signals = bins_first(demixing) @ block.signals
+        self._scratch = empty(self._signals.shape, self._signals)
         self._bands = (block.n_bands, block.band_width, *self._signals.shape[1:])
-        weights = statistics._weights[:, None] * (1 / self._signals.shape[2])
-        self._weights = contiguous(weights, self._signals.dtype)
+        self._weights = statistics._weights * (1 / self._signals.shape[2])
+        self._complex_weights = contiguous(self._weights[:, None], self._signals.dtype)
 
     def moments(self, pivots: Sequence[int]) -> tuple[Array, Array]:
-        n_bins, n_sources, n_frames = self._signals.shape
-        chosen = self._signals[:, list(pivots)]
-        weighted = (self._signals.reshape(self._bands) * self._weights).reshape(
-            n_bins, -1, n_frames
-        )
-        cross = weighted @ chosen.conj().mT
-        products = chosen[:, :, None] * chosen.conj()[:, None]
-        gram = products.reshape(self._bands[0], -1, n_frames) @ self._weights[:, 0].mT
-        gram = gram.reshape(n_bins, len(pivots), len(pivots), n_sources)
-        return permuted(cross, (1, 2, 0)), permuted(gram, (3, 1, 2, 0))
+        xp, (n_bins, n_sources, n_frames) = namespace(self._signals), self._signals.shape
+        chosen, size = take_rows(self._signals.swapaxes(0, 1), pivots), len(pivots)
+        weighted = self._scratch.reshape(self._bands)
+        xp.multiply(self._signals.reshape(self._bands), self._complex_weights, out=weighted)
+        conjugates = chosen.conj()
+        cross = self._scratch @ permuted(conjugates, (1, 2, 0))
+        products = pack(chosen[:, None] * conjugates).reshape(size**2, *self._bands[:2], n_frames)
+        gram = permuted(products @ self._weights.mT, (3, 0, 1, 2))
+        gram = unpack(contiguous(gram).reshape(n_sources, size, size, n_bins))
+        return bins_last(cross), gram
 
     def steer(self, pivots: Sequence[int], amounts: Array) -> None:
         super().steer(pivots, amounts)
-        chosen = self._signals[:, list(pivots)]
-        for j in range(len(pivots)):
-            self._signals -= amounts[:, j].T[:, :, None] * chosen[:, j, None]
+        chosen = take_rows(self._signals.swapaxes(0, 1), pivots).swapaxes(0, 1)
+        amounts = bins_first(amounts)
+        self._signals -= amounts * chosen if len(pivots) == 1 else amounts @ chosen

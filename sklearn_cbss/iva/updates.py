@@ -7,23 +7,24 @@ from abc import ABC, abstractmethod
 
 from sklearn.base import BaseEstimator
 
-from .._arrays import Array, contiguous, epsilon, namespace, squared
+from .._arrays import Array, empty, epsilon, namespace, squared
 from .._linalg import (
+    Factors,
     apply,
-    congruence,
-    diagonal,
     factorize,
-    hermitian_inverse,
     identity,
     inner,
+    inverse_gram,
     multiply,
     right_inverse,
     solve,
+    take_rows,
 )
 from .lqpqm import minimize_lqpqm
 from .statistics import Statistics
 
-MAX_IPA_CHANNELS = 8
+#: Among more channels, one sweep of IP2 meets too few of the pairs, which costs about 1 dB.
+MAX_SINGLE_SWEEP_CHANNELS = 5
 
 
 class UpdateRule(BaseEstimator, ABC):
@@ -98,11 +99,9 @@ class IP(UpdateRule):
     """
 
     def update(self, demixing: Array, statistics: Statistics) -> Array:
-        factors = factorize(statistics.covariances)
-        mixing = right_inverse(demixing)
+        factors, mixing = statistics._factors, right_inverse(demixing)
         for m in range(len(demixing)):
-            w = solve(factors.of(m), mixing[:, m])
-            demixing[m] = w.conj() * _inverse_root(inner(mixing[:, m], w))
+            demixing[m] = _projection(factors.of(m), mixing[:, m])
             if m + 1 < len(demixing):
                 _follow_row(mixing, demixing[m], m)
         return demixing
@@ -130,21 +129,22 @@ class IP2(UpdateRule):
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         if len(demixing) == 2:
             return _best_pair(*statistics.covariances)
-        factors = factorize(statistics.covariances)
-        mixing = right_inverse(demixing)
+        stack, mixing = namespace(demixing).stack, right_inverse(demixing)
         for pair in _pairs(len(demixing), statistics.iteration):
             # Each new w lies in the span of V⁻¹ times the pair's columns of W⁻¹.
-            columns = mixing[:, pair]
-            spans = [solve(factors.of(k), columns.swapaxes(0, 1)).conj() for k in pair]
-            reduced = [hermitian_inverse(multiply(span, columns)) for span in spans]
-            best = _best_pair(*reduced)
+            columns = take_rows(mixing.swapaxes(0, 1), pair)
+            spans = stack([solve(statistics._factors.of(k), columns) for k in pair]).conj()
+            reduced = apply(spans[:, None], columns).swapaxes(1, 2)
+            # These are inverse covariances, so each source takes the other's eigenvector.
+            h = _best_pair(*reduced)
+            h = stack([h[1], h[0]])
+            gains = apply(reduced.swapaxes(1, 2), h)  # of the new rows on the old columns
+            scales = _inverse_root(inner(h, gains))[:, None]
+            rows = apply(spans.swapaxes(1, 2), h * scales)
+            columns = multiply(columns.swapaxes(0, 1), _invert_pair(gains * scales))
+            mixing -= multiply(columns, multiply(rows, mixing))
             for j, k in enumerate(pair):
-                demixing[k] = multiply(multiply(best[j : j + 1], reduced[j]), spans[j])[0]
-            others = [k for k in range(len(demixing)) if k not in pair]
-            columns = multiply(columns, _invert_pair(best))
-            leakage = multiply(demixing[pair], mixing[:, others])
-            mixing[:, others] -= multiply(columns, leakage)
-            mixing[:, pair] = columns
+                demixing[k], mixing[:, k] = rows[j], columns[:, j]
         return demixing
 
 
@@ -199,7 +199,8 @@ class ISS2(UpdateRule):
         for pair in _pairs(len(demixing), statistics.iteration):
             cross, gram = outputs.moments(pair)
             amounts = solve(factorize(gram), cross.conj()).conj()
-            amounts[pair] = identity(2, cross.shape[-1], cross) - _best_pair(*gram[pair])
+            within = identity(2, cross.shape[-1], cross) - _best_pair(*take_rows(gram, pair))
+            amounts[pair[0]], amounts[pair[1]] = within
             outputs.steer(pair, amounts)
         return outputs.demixing
 
@@ -225,29 +226,41 @@ class IPA(UpdateRule):
     sweeps_to_settle = 1
 
     def update(self, demixing: Array, statistics: Statistics) -> Array:
-        covariances = statistics.covariances
+        factors, mixing = statistics._factors, right_inverse(demixing)
         outputs = statistics.outputs(demixing)
         for m in range(len(demixing)):
-            G = hermitian_inverse(congruence(outputs.demixing, covariances[m]))
             cross, gram = outputs.moments([m])
-            c = _adjustment(G, cross[:, 0], gram[:, 0, 0], m)
-            Gc = apply(G, c)
-            row = multiply(Gc.conj()[None], outputs.demixing)[0] * _inverse_root(inner(c, Gc))
+            c = _adjustment(factors.of(m), mixing, cross[:, 0], gram[:, 0, 0], m)
             outputs.steer([m], c[:, None])
-            outputs.demixing[m] = row
+            mixing[:, m] = apply(mixing, c)
+            outputs.demixing[m] = _projection(factors.of(m), mixing[:, m])
+            if m + 1 < len(demixing):
+                _follow_row(mixing, outputs.demixing[m], m)
         return outputs.demixing
 
 
-def _adjustment(G: Array, cross: Array, power: Array, m: int) -> Array:
-    """The c with ``c_m = 1`` that minimises ``Σ_k power_k |c_k - β_k|² - log(cᴴ G c)``."""
-    others = [k for k in range(len(G)) if k != m]
+def _adjustment(factors: Factors, mixing: Array, cross: Array, power: Array, m: int) -> Array:
+    """The c with ``c_m = 1`` that minimises ``Σ_k power_k |c_k - β_k|² - log(cᴴ Aᴴ V⁻¹ A c)``."""
     s = _inverse_root(power)
     c = cross * s**2  # β, about which the problem is an LQPQM in t = (c - β) / s
     c[m] = 1
-    Gc, s = apply(G, c), s[others]
-    U = G[others][:, others] * (s[:, None] * s)
-    c[others] += s * minimize_lqpqm(U, s * Gc[others], abs(inner(c, Gc)))
+    # With source m in the last place, the Gram matrix holds U, p and the offset.
+    columns = mixing * s
+    columns[:, m] = columns[:, -1]
+    columns[:, -1] = apply(mixing, c)
+    G = inverse_gram(factors, columns)
+    t = minimize_lqpqm(G[:-1, :-1], G[:-1, -1], G[-1, -1].real)
+    c[:-1] += s[:-1] * t
+    if m < len(t):
+        c[m] = 1
+        c[-1] += s[-1] * t[m]
     return c
+
+
+def _projection(factors: Factors, column: Array) -> Array:
+    """The best row of W, from its source's V and its column of W⁻¹."""
+    w = solve(factors, column)
+    return w.conj() * _inverse_root(inner(column, w))
 
 
 def _pairs(n_sources: int, iteration: int) -> list[list[int]]:
@@ -259,25 +272,27 @@ def _pairs(n_sources: int, iteration: int) -> list[list[int]]:
 
 def _best_pair(first: Array, second: Array) -> Array:
     """The exact 2 × 2 minimiser: generalised eigenvectors of the two covariances."""
-    xp = namespace(first)
-    # Whiten the second matrix, then diagonalise the first with one rotation.
-    whitener = identity(2, first.shape[-1], first)
-    whitener[0, 0] = root = _inverse_root(second[0, 0])
-    slope = second[1, 0] * root**2
-    residual = second[1, 1].real - (slope * second[0, 1]).real
-    whitener[1, 1] = root = _inverse_root(xp.maximum(residual, epsilon(first) * second[1, 1].real))
-    whitener[1, 0] = -slope * root
-    H = congruence(whitener, first)
-    half_gap, coupling = (H[1, 1].real - H[0, 0].real) / 2, H[0, 1]
-    trace = abs(diagonal(H)).sum(0)
-    reach = abs(half_gap) + xp.sqrt(half_gap**2 + squared(coupling)) + epsilon(first) ** 2 * trace
-    cosine = 1 / xp.sqrt(1 + squared(coupling) / reach**2)
-    rotation = contiguous(H)
-    rotation[0, 0] = rotation[1, 1] = cosine
-    rotation[0, 1] = coupling * (xp.where(half_gap >= 0, -cosine, cosine) / reach)
-    rotation[1, 0] = -rotation[0, 1].conj()
-    # The first source takes the direction in which it is weakest beside the second.
-    rows = multiply(xp.where(half_gap >= 0, rotation, rotation[[1, 0]]), whitener)
+    xp, rounding = namespace(first), epsilon(first)
+    # The rows (top, 0) and bottom (slope, 1) whiten the second matrix.
+    top = _inverse_root(second[0, 0])
+    slope = second[1, 0] * -(top * top)
+    residual = second[1, 1].real + (slope * second[0, 1]).real
+    bottom = _inverse_root(xp.maximum(residual, rounding * second[1, 1].real))
+    # They turn the first into [[upper, coupling], [coupling*, lower]].
+    coupling = first[0, 1] + first[0, 0] * slope.conj()
+    upper = abs(first[0, 0].real) * (top * top)
+    lower = abs((first[1, 1] + slope * (coupling + first[0, 1])).real) * (bottom * bottom)
+    coupling *= top * bottom
+    # One rotation makes that diagonal. The first source takes the weaker direction.
+    half_gap, strength = (lower - upper) / 2, squared(coupling)
+    reach = abs(half_gap) + xp.sqrt(half_gap * half_gap + strength) + rounding**2 * (upper + lower)
+    is_sorted = half_gap >= 0
+    a, b = xp.where(is_sorted, reach, coupling.conj()), xp.where(is_sorted, coupling, reach)
+    length = 1 / (reach * xp.sqrt(1 + strength / (reach * reach)))
+    rows = empty(first.shape, first)
+    rows[0, 1], rows[1, 1] = b * -(length * bottom), a.conj() * (length * bottom)
+    rows[0, 0], rows[1, 0] = a * (length * top), b.conj() * (length * top)
+    rows[:, 0] += rows[:, 1] * slope
     w = rows[0].conj()
     rows[0] *= _inverse_root(inner(w, apply(first, w)))
     return rows
@@ -290,9 +305,11 @@ def _invert_pair(matrices: Array) -> Array:
 
 
 def _follow_row(mixing: Array, row: Array, m: int) -> None:
-    """Bring the columns of W⁻¹ after the m-th up to date with a new m-th row of W."""
-    leakage = multiply(row[None], mixing[:, m:])[0]
-    mixing[:, m + 1 :] -= mixing[:, m, None] * (leakage[1:] * (1 / leakage[0].real))
+    """Bring W⁻¹ up to date with a new m-th row of W."""
+    leakage = (row[:, None] * mixing).sum(0)
+    column = mixing[:, m] * (1 / leakage[m].real)
+    mixing -= column[:, None] * leakage
+    mixing[:, m] = column
 
 
 def _inverse_root(power: Array) -> Array:
@@ -301,8 +318,8 @@ def _inverse_root(power: Array) -> Array:
 
 
 def quickest_rule(n_channels: int) -> UpdateRule:
-    """IPA gets furthest in a sweep, but IP2 is exact for two and IPA's cost grows fastest."""
-    return IP2() if n_channels == 2 else IPA() if n_channels <= MAX_IPA_CHANNELS else ISS2()
+    """IPA gets a little further in a sweep, but IP2 makes two in less time."""
+    return IP2(1 if n_channels <= MAX_SINGLE_SWEEP_CHANNELS else 2)
 
 
 UPDATE_RULES = {"ip": IP, "ip2": IP2, "iss": ISS, "iss2": ISS2, "ipa": IPA}

@@ -8,13 +8,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, permuted, to_host
-from .._parallel import map_blocks, own_threads
+from .._parallel import map_blocks
 from .._progress import Callback, Monitor
 from .._spectral import SpectralEstimator
 from .._tags import StageTags
+from .._threads import own_threads
 from .._validation import as_array, check_bins, check_input, check_integer, check_option
+from ..preprocessing.eigenaxes import PrincipalAxes
 from ..preprocessing.health import Health, assess, sounding, usable_axes
-from ..preprocessing.principal_axes import PrincipalAxes, choose_reference, whiten_bins
+from ..preprocessing.principal_axes import choose_reference, whiten_bins
 from ..spatial.microphones import choose_microphones
 from ..spatial.onsets import Onsets, choose_few
 from ..spatial.talkers import Talkers, find_talkers
@@ -126,7 +128,7 @@ class SpatialMixture(SpectralEstimator):
             if are_microphones
             else Health(np.flatnonzero(sounding(X)), every_channel, False)
         )
-        X, axes = usable_axes(X, health, are_microphones=are_microphones)
+        X, axes = usable_axes(X, health, None, are_microphones=are_microphones)
         common = self._common_channel(axes)
 
         guess = self._first_guess(X, count, np.flatnonzero(axes.whitener.any((0, 1))))

@@ -41,7 +41,7 @@ def _novelty(probe: Array, period: Array) -> Array:
     levels -= levels.mean(1, keepdims=True)
     gains = np.median(levels - np.median(levels, axis=2, keepdims=True), axis=0)
     probe = probe * np.exp(-0.5 * np.clip(gains, -5, 5))[:, period]
-    axes = spectral_axes(probe.transpose(2, 0, 1)).leading(N_PROBED_AXES)
+    axes = spectral_axes(probe.transpose(2, 0, 1), count=N_PROBED_AXES)
     power = (abs(axes.whitener @ probe) ** 2).mean(0)  # 1 on average, on every axis
     levels = np.stack([np.bincount(period, axis) for axis in power]) / np.bincount(period)
     return levels.max(0) / np.maximum(levels[0], 1)

@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from .._arrays import Array, squared
+from .._linalg import real_diagonals
 
 #: The others explain less than this share of a channel that hears nothing of the room.
 MIN_COHERENCE = 0.1
@@ -40,8 +41,8 @@ class Prediction:
         self.probe = probe
         covariances = _loaded(probe @ probe.conj().mT / probe.shape[2])
         precisions = np.linalg.inv(covariances)
-        self.weights = _diagonals(precisions)  # one over the error's power
-        self.coherence = 1 - 1 / (self.weights * _diagonals(covariances))
+        self.weights = real_diagonals(precisions)  # one over the error's power
+        self.coherence = 1 - 1 / (self.weights * real_diagonals(covariances))
         self.errors = precisions @ probe / self.weights[..., None]
 
     def deaf_channels(self) -> Array:
@@ -128,7 +129,7 @@ def _in_windows(test: Callable[[Array], Array], probe: Array, n_steps: int) -> A
 
 
 def _are_incoherent(windows: Array) -> Array:
-    powers = _diagonals(windows)  # (n_windows, n_bins, n_channels)
+    powers = real_diagonals(windows)  # (n_windows, n_bins, n_channels)
     explained = (squared(windows) / (powers[:, :, None] + 1e-300)).sum(1)
     totals = powers.sum(1)
     coherence = (explained * (1 - np.eye(totals.shape[1]))).max(2) / (totals + 1e-300)
@@ -147,12 +148,8 @@ def _are_collapsed(windows: Array) -> Array:
 
 def _loaded(covariances: Array) -> Array:
     """The load keeps exact copies invertible, and their rounding errors from counting."""
-    load = 1e-6 * _diagonals(covariances).mean(1) + 1e-30
+    load = 1e-6 * real_diagonals(covariances).mean(1) + 1e-30
     return covariances + load[:, None, None] * np.eye(covariances.shape[1])
-
-
-def _diagonals(matrices: Array) -> Array:
-    return matrices.diagonal(axis1=-2, axis2=-1).real
 
 
 def _medians(rows: Array) -> Array:

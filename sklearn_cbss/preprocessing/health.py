@@ -11,9 +11,10 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from .._arrays import Array, squared, to_host
 from .balancing import balanced
+from .eigenaxes import PrincipalAxes
 from .faults import Prediction, collapses, gain_changes, has_delays, interruptions
 from .mono import is_mono
-from .principal_axes import PrincipalAxes, spectral_axes
+from .principal_axes import spectral_axes
 
 #: Twice the frames that overlap one sample by default; fewer cannot show a change in power.
 MIN_FRAMES = 8
@@ -92,7 +93,7 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
 
 
 def usable_axes(
-    spectra: Array, health: Health, *, are_microphones: bool = True
+    spectra: Array, health: Health, count: int | None, *, are_microphones: bool = True
 ) -> tuple[Array, PrincipalAxes]:
     """The frames that count and their principal axes, or an error if nothing can be separated."""
     if 0 < len(health.frames) < len(spectra):
@@ -103,7 +104,7 @@ def usable_axes(
             f"The recording is too short: {n_frames} frames with sound, where {n_channels} "
             f"channels need at least {needed}. Use a longer recording, or a smaller n_fft."
         )
-    axes = spectral_axes(spectra, health.channels, health.was_white)
+    axes = spectral_axes(spectra, health.channels, health.was_white, count)
     if are_microphones and (axes.rank < 2 or is_mono(spectra)):
         raise ValueError(NOTHING_TO_SEPARATE_BY)
     return spectra, axes

@@ -6,13 +6,13 @@ are NumPy arrays, with a leading axis of bins for spectra.
 
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._arrays import (
     Array,
+    cast,
     contiguous,
     dtype_like,
     empty,
@@ -20,58 +20,26 @@ from .._arrays import (
     is_single,
     move_like,
     permuted,
+    squared,
     to_host,
 )
 from .._parallel import MIB, map_blocks, split, sum_blocks
 from .._progress import warn
 from .._validation import check_reference_channel
+from .eigenaxes import PrincipalAxes, careful_axes, direct_axes
 
 #: A direction is empty if its amplitude, beside that of the channels it is made of, is below
 #: the rounding error to this power: 6e-6 in single precision and 2e-12 in double.
 EMPTY_EXPONENT = 0.75
-#: Below this, an eigenvalue of the correlation matrix has lost half its digits to squaring.
-ILL_CONDITIONED = 1e-8
-#: Data counts as white when its covariance is this close to a multiple of the identity.
-WHITE_TOLERANCE = 1e-5
-N_PROBED_RATIOS = 48
-
-
-class PrincipalAxes(NamedTuple):
-    """``whitener @ x`` is white, strongest component first, and `dewhitener` undoes it.
-
-    Directions that hold nothing come last, as zero rows and columns.
-    """
-
-    whitener: Array  # (..., n_components, n_channels)
-    dewhitener: Array  # (..., n_channels, n_components)
-    was_white: Array  # (...)
-
-    @property
-    def live(self) -> Array:
-        """Which components hold signal, ``(..., n_components)``."""
-        return self.whitener.any(-1)
-
-    @property
-    def rank(self) -> int:
-        return int(self.live.sum(-1).max())
-
-    @property
-    def powers(self) -> Array:
-        """The power that each component has in the channels, ``(..., n_components)``."""
-        return (abs(self.dewhitener) ** 2).sum(-2)
-
-    def leading(self, count: int) -> "PrincipalAxes":
-        return PrincipalAxes(
-            self.whitener[..., :count, :], self.dewhitener[..., :count], self.was_white
-        )
+LONG_ROW = 32
+SINGLE_ROUNDING, N_PROBED_RATIOS = 2.0**-23, 48
 
 
 def signal_axes(X: Array, count: int | None = None) -> tuple[Array, PrincipalAxes]:
-    """The mean and the principal axes of ``(n_samples, n_channels)``; at least `count` of them."""
+    """The mean and the principal axes of ``(n_samples, n_channels)``, or the first `count`."""
     n_samples, n_channels = X.shape
-    if n_samples < n_channels:
+    if n_samples <= n_channels:
         return _wide_axes(X, count)
-    double = dtype_like(X, single=False)
     blocks = split(n_samples, 16 * n_channels, X, block_bytes=max(MIB, 64 * n_channels**2))
     # Moments about a point within the data lose nothing to a large offset.
     probe = to_host(X[:: -(-n_samples // 256)])
@@ -79,8 +47,7 @@ def signal_axes(X: Array, count: int | None = None) -> tuple[Array, PrincipalAxe
 
     def moments_of(basis: Array | None) -> tuple[Array, Array]:
         def sums(rows: slice) -> tuple[Array, Array]:
-            block = contiguous(X[rows].T, double)
-            block -= move_like(origin[:, None], block)
+            block = centred(X[rows], origin)
             if basis is not None:
                 block = move_like(basis, block) @ block
             return block.sum(1), block @ block.conj().T
@@ -90,8 +57,19 @@ def signal_axes(X: Array, count: int | None = None) -> tuple[Array, PrincipalAxe
 
     shift, covariance = moments_of(None)
     mean = origin + shift
-    noise = _rounding_noise(probe, abs(covariance.diagonal()), abs(mean) ** 2)
-    return mean, _signed(_checked(_axes(covariance, noise, lambda basis: moments_of(basis)[1])))
+    axes = _axes_of(covariance, lambda basis: moments_of(basis)[1], probe, abs(mean) ** 2, count)
+    return mean, _signed(axes)
+
+
+def centred(samples: Array, mean: Array) -> Array:
+    """``(samples - mean).T`` in double precision, laid out so that the inner loops are long."""
+    double = dtype_like(samples, single=False)
+    if samples.shape[1] < LONG_ROW:
+        block = contiguous(samples.T, double)
+        block -= move_like(mean[:, None], block)
+        return block
+    samples = cast(samples, double)
+    return (samples - move_like(mean, samples)).T
 
 
 def _signed(axes: PrincipalAxes) -> PrincipalAxes:
@@ -109,12 +87,6 @@ def _mean(samples: Array) -> Array:
     """In double precision, and exact for a constant channel."""
     first = samples[0].astype(np.result_type(samples, np.float64))
     return first + (samples - first).mean(0)
-
-
-def _rounding_noise(probe: Array, variances: Array, offset_powers: Array) -> Array:
-    """The power below which a direction is empty."""
-    rounding = 2.0**-23 if is_single(probe) or _was_single(probe.real) else epsilon(probe)
-    return rounding ** (2 * EMPTY_EXPONENT) * variances + (2 * rounding) ** 2 * offset_powers
 
 
 def _was_single(probe: Array) -> bool:
@@ -135,15 +107,13 @@ def _was_single(probe: Array) -> bool:
 
 
 def _wide_axes(X: Array, count: int | None) -> tuple[Array, PrincipalAxes]:
-    """With fewer samples than channels, go through the Gram matrix of the samples."""
+    """With no more samples than channels, go through the Gram matrix of the samples."""
     n_samples, n_channels = X.shape
-    double = dtype_like(X, single=False)
     blocks = split(n_channels, 16 * n_samples, X, block_bytes=max(MIB, 64 * n_samples**2))
     mean = np.concatenate(map_blocks(lambda part: _mean(to_host(X[:, part])), blocks, X))
 
     def combined(basis: Array | None, channels: slice) -> Array:
-        block = contiguous(X[:, channels], double)
-        block -= move_like(mean[channels], block)
+        block = centred(X[:, channels], mean[channels]).T
         return block if basis is None else move_like(basis, block) @ block
 
     def gram_of(basis: Array | None) -> Array:
@@ -153,10 +123,8 @@ def _wide_axes(X: Array, count: int | None) -> tuple[Array, PrincipalAxes]:
 
         return to_host(sum_blocks(sums, blocks, X, n_runs=4)[0])
 
-    gram = gram_of(None)
-    probe = to_host(X[:, :: -(-n_channels // 64)])
-    noise = _rounding_noise(probe, abs(gram.diagonal()), np.vdot(mean, mean).real)
-    dual = _checked(_axes(gram, noise, gram_of)).leading(count or n_samples)
+    probe, count = to_host(X[:, :: -(-n_channels // 64)]), min(count or n_samples, n_samples - 1)
+    dual = _axes_of(gram_of(None), gram_of, probe, np.vdot(mean, mean).real, count)
     rows = np.hstack(map_blocks(lambda part: to_host(combined(dual.whitener, part)), blocks, X))
     span = np.linalg.inv(np.linalg.cholesky(rows @ rows.conj().T)) @ rows
 
@@ -172,33 +140,75 @@ def _wide_axes(X: Array, count: int | None) -> tuple[Array, PrincipalAxes]:
     return mean, _signed(axes)
 
 
-def spectral_axes(X: Array, channels: Array = True, nearly_white: bool = False) -> PrincipalAxes:
-    """The principal axes in each bin of ``(n_frames, n_bins, n_channels)``, uncentred.
+def spectral_axes(
+    X: Array, channels: Array = True, nearly_white: bool = False, count: int | None = None
+) -> PrincipalAxes:
+    """The first `count` principal axes in each bin of ``(n_frames, n_bins, n_channels)``.
 
     Where `channels` is False, a channel counts as dead. Channels that are `nearly_white`, as
     some frames of white ones are, stay in their order.
     """
     n_frames, n_bins, n_channels = X.shape
-
-    def covariance_of(bins: slice, basis: Array | None = None) -> Array:
-        block = bin_signals(X, bins)
-        if basis is not None:
-            block = move_like(basis, block) @ block
-        return to_host(block @ block.conj().mT) / n_frames
-
-    blocks = split(n_bins, 16 * n_frames * n_channels, X)
-    covariances = np.concatenate(map_blocks(covariance_of, blocks, X))
     varying = channels & ~_constant_channels(X)
-    covariances *= varying[:, None] & varying
+
+    def power_of(frames: slice) -> list[Array]:
+        return [squared(cast(X[frames], dtype_like(X, single=False))).mean((0, 1))]
+
     # A Fourier transform spreads its rounding errors evenly over the bins.
-    noise = epsilon(X) ** (2 * EMPTY_EXPONENT) * _diagonals(covariances).mean(0)
+    blocks = split(n_frames, 16 * n_bins * n_channels, X)
+    power = to_host(sum_blocks(power_of, blocks, X)[0]) / len(blocks)
+    noise = epsilon(X) ** (2 * EMPTY_EXPONENT) * power * varying
+    shape = n_bins, min(count or n_channels, n_channels), n_channels
+    axes = PrincipalAxes(
+        np.empty(shape, complex), np.empty(shape, complex).mT, np.empty(n_bins, bool)
+    )
 
-    def axes_of(bins: slice) -> PrincipalAxes:
-        return _axes(covariances[bins], noise, partial(covariance_of, bins), nearly_white)
+    def fill(bins: slice) -> None:
+        signals = bin_signals(X, bins)
+        covariances = covariances_of(signals) * (varying[:, None] & varying)
+        direct, is_hard = direct_axes(covariances, noise, count)
+        for whole, part in zip(axes, direct):
+            whole[bins] = part
+        if hard := np.flatnonzero(is_hard | nearly_white).tolist():
+            careful = careful_axes(
+                covariances[hard],
+                noise,
+                lambda basis: covariances_of(move_like(basis, signals) @ signals[hard]),
+                nearly_white,
+            )
+            for whole, part in zip(axes, careful.leading(shape[1])):
+                whole[bins][hard] = part
 
-    bin_bytes = max(16 * n_frames * n_channels, 512 * n_channels**2)
-    parts = map_blocks(axes_of, split(n_bins, bin_bytes, X, block_bytes=8 * MIB), X)
-    return _checked(PrincipalAxes(*map(np.concatenate, zip(*parts))))
+    bin_bytes = max(16 * n_frames * n_channels, 256 * n_channels**2)
+    map_blocks(fill, split(n_bins, bin_bytes, X, block_bytes=2 * MIB), X)
+    return _checked(axes)
+
+
+def covariances_of(signals: Array) -> Array:
+    """Of ``(n_bins, n_channels, n_frames)``, as a NumPy array."""
+    return to_host(signals @ signals.conj().mT) / signals.shape[2]
+
+
+def _axes_of(
+    moments: Array,
+    moments_in: Callable[[Array], Array],
+    probe: Array,
+    offset_powers: Array,
+    count: int | None,
+) -> PrincipalAxes:
+    """From one matrix of second moments, which can be measured again in another basis."""
+
+    def noise(rounding: float) -> Array:
+        powers = abs(moments.diagonal())
+        return rounding ** (2 * EMPTY_EXPONENT) * powers + (2 * rounding) ** 2 * offset_powers
+
+    axes, is_hard = direct_axes(moments[None], noise(SINGLE_ROUNDING), count)
+    if not is_hard[0]:
+        return PrincipalAxes(*(part[0] for part in axes))
+    rounding = SINGLE_ROUNDING if is_single(probe) or _was_single(probe.real) else epsilon(probe)
+    return _checked(careful_axes(moments, noise(rounding), moments_in)).leading(
+        count or len(moments)
+    )
 
 
 def _constant_channels(X: Array) -> Array:
@@ -235,58 +245,6 @@ def whiten_bins(X: Array, bins: Array, whitener: Array, single: bool) -> Array:
 
     map_blocks(fill, split(len(bins), 16 * n_frames * X.shape[2], X), X)
     return signals
-
-
-def _axes(
-    covariance: Array,
-    noise: Array,
-    covariance_of: Callable[[Array], Array],
-    nearly_white: bool = False,
-) -> PrincipalAxes:
-    """Decorrelate channels scaled to equal power, so that their units do not decide the rank."""
-    basis, inverse, variances, n_live = _decorrelate(covariance, noise)
-    if ((variances > ILL_CONDITIONED).sum(-1) < n_live).any():
-        # Measured again along these axes, the weak directions keep all their digits.
-        second, second_inverse, variances, _ = _decorrelate(
-            covariance_of(basis), abs(basis) ** 2 @ noise
-        )
-        basis, inverse = second @ basis, inverse @ second_inverse
-    live = variances > np.maximum(abs(basis) ** 2 @ noise, 1e-14)
-    amplitudes = np.sqrt(np.where(live, variances, 1))
-    whitener = basis * (live / amplitudes)[..., None]
-    dewhitener = inverse * (live * amplitudes)[..., None, :]
-
-    # Any rotation of a white signal is white. Take the one that sorts by power in the sensors,
-    # unless the input was white: then that one is arbitrary, and the nearest to none is taken.
-    left, _, rotation = np.linalg.svd(dewhitener)
-    is_heard = _diagonals(covariance) > noise
-    level = _diagonals(covariance).max(-1)[..., None, None]
-    departure = abs(covariance - level * np.eye(len(noise)) * is_heard[..., None])
-    was_white = (departure < WHITE_TOLERANCE * level).all((-2, -1))
-    was_white |= nearly_white & (is_heard.sum(-1) == live.sum(-1))
-    if was_white.any():
-        heard_first = np.argsort(~is_heard, axis=-1, kind="stable")[..., None]
-        nearest = np.take_along_axis(left @ rotation, heard_first, -2)
-        rotation = np.where(was_white[..., None, None], nearest, rotation)
-    kept = np.arange(len(noise)) < live.sum(-1, keepdims=True)
-    rotation = rotation * kept[..., None]
-    return PrincipalAxes(rotation @ whitener, dewhitener @ rotation.conj().mT, was_white)
-
-
-def _decorrelate(covariance: Array, noise: Array) -> tuple[Array, Array, Array, Array]:
-    """The correlation matrix's eigenbasis, its inverse, its eigenvalues and the live count."""
-    powers = _diagonals(covariance)
-    live = powers > noise
-    amplitudes = np.sqrt(np.where(live, powers, 1))
-    gains = live / amplitudes
-    variances, vectors = np.linalg.eigh(covariance * gains[..., None] * gains[..., None, :])
-    variances, vectors = variances[..., ::-1], vectors[..., ::-1]
-    basis = vectors.conj().mT * gains[..., None, :]
-    return basis, (live * amplitudes)[..., None] * vectors, variances, live.sum(-1)
-
-
-def _diagonals(matrices: Array) -> Array:
-    return matrices.diagonal(axis1=-2, axis2=-1).real
 
 
 def _checked(axes: PrincipalAxes) -> PrincipalAxes:

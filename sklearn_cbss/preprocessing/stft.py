@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, cast, dtype_like, empty, is_complex
+from .._arrays import Array, cast, dtype_like, empty, is_complex, to_host
 from .._tags import SpectraOutMixin, StageTags
 from .._validation import (
     MAX_N_FFT,
@@ -105,7 +105,7 @@ class STFT(SpectraOutMixin, TransformerMixin, BaseEstimator):
             return get_window(self.window, self.n_fft)
         if np.shape(self.window) != (self.n_fft,):
             raise ValueError(f"window must be a name or n_fft={self.n_fft} samples.")
-        return as_array(self.window, ndim=[1], name="window").astype(np.float64)
+        return to_host(as_array(self.window, ndim=[1], name="window")).astype(np.float64)
 
     def transform(self, X: Any) -> Array:
         """Compute the spectra.

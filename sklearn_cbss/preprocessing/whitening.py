@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like
 from .._filtering import filter_signals, filter_spectra
-from .._parallel import own_threads
 from .._tags import StageTags
+from .._threads import own_threads
 from .._validation import (
     MAX_WIDTH,
     check_bins,
@@ -20,9 +20,9 @@ from .._validation import (
     check_outputs,
     check_size,
 )
+from .eigenaxes import PrincipalAxes
 from .health import assess
 from .principal_axes import (
-    PrincipalAxes,
     choose_reference,
     count_components,
     signal_axes,
@@ -103,7 +103,7 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             mean, axes = signal_axes(X, self.n_components)
         else:
             channels = assess(X, n_needed=self.n_components or 2).channels
-            mean, axes = np.zeros(X.shape[2]), spectral_axes(X, channels)
+            mean, axes = np.zeros(X.shape[2]), spectral_axes(X, channels, count=self.n_components)
         reference = (
             None if X.ndim == 2 and self.reference_channel == "auto" else self.reference_channel
         )

@@ -6,9 +6,10 @@ import numpy as np
 
 from .._arrays import Array
 from .._filtering import filter_signals
-from .._parallel import own_threads
+from .._threads import own_threads
 from .._validation import as_array, check_size
-from ..preprocessing.principal_axes import PrincipalAxes, signal_axes
+from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import signal_axes
 from .counting import noise_floor
 from .steering import are_hidden, check_steering_vectors, check_within, unit
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, contiguous, dtype_like, is_complex, move_like, squared, to_host
+from .._arrays import Array, is_complex, move_like, squared, to_host
 from .._parallel import split, sum_blocks
-from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import centred
 
 #: Receivers differ in their noise, so a component must stand 1.8 dB above the rest to be a signal.
 UNEVEN_NOISE = 1.5
@@ -50,8 +51,7 @@ def _is_gaussian(X: Array, mean: Array, whitener: Array) -> Array:
     n_samples, size, d = len(X), len(whitener), 1.0 if is_complex(X) else 0.5
 
     def sums(rows: slice) -> list[Array]:
-        block = contiguous(X[rows].T, dtype_like(X, single=False))
-        block -= move_like(mean[:, None], block)
+        block = centred(X[rows], mean)
         x = move_like(whitener, block) @ block
         weighted = x * (squared(x).sum(0) - size - 1 / d)
         return [weighted @ x.conj().T, squared(weighted).sum(1), *([x @ x.T] if d == 1 else [])]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._arrays import Array, is_complex, to_host
 from .._validation import as_array
-from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.eigenaxes import PrincipalAxes
 
 #: A steering vector must have this share of its squared length in the kept subspace.
 MIN_KEPT_SHARE = 0.1
@@ -94,7 +94,9 @@ def channel_gains(mixing: Array) -> Array:
 
 
 def projected(rows: Array, columns: Array) -> Array:
-    """The part of each row that lies in the span of `columns`."""
+    """The part of each row that lies in the span of `columns`, which are independent."""
+    if columns.shape[0] == columns.shape[1]:
+        return rows
     span = np.linalg.qr(columns)[0]
     return rows @ span.conj() @ span.T
 
@@ -133,5 +135,5 @@ def spectral_resemblance(vectors: Array, mixing: Array) -> Array:
 
 
 def unit(rows: Array) -> Array:
-    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(norms > 0, norms, 1)
+    norms = np.sqrt(np.vecdot(rows, rows).real)[..., None]
+    return rows / (norms + (norms == 0))

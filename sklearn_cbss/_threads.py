@@ -1,0 +1,90 @@
+"""Taking over the threads that BLAS is allowed, so that every step of a fit can use them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
+from functools import cache
+from typing import Any
+
+from joblib import cpu_count
+from threadpoolctl import ThreadpoolController
+
+
+class _Cores:
+    """What the threads of one process share."""
+
+    def __init__(self) -> None:
+        self.lock, self.pool = threading.Lock(), ThreadPoolExecutor(thread_name_prefix=__package__)
+        self.limiter: Any = None  # while a thread holds the lock
+
+
+class _ThisThread(threading.local):
+    n_threads = 1
+
+
+_cores, _this_thread = _Cores(), _ThisThread()
+
+
+def _after_fork() -> None:
+    """Neither the pool's threads nor a fit in another thread go on in the child."""
+    global _cores
+    parents, _cores = _cores, _Cores()
+    if parents.limiter is not None:
+        parents.limiter.restore_original_limits()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    """BLAS; or OpenMP, which obeys the same limits, if BLAS is hidden as Apple's Accelerate is."""
+    loaded = ThreadpoolController()
+    return loaded.select(user_api="blas") or loaded.select(user_api="openmp")
+
+
+def _limits() -> list[int]:
+    return [library.num_threads for library in _libraries().lib_controllers]
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Hold BLAS to one thread, and keep its allowance for `run_on_threads`.
+
+    Following that allowance keeps joblib's workers from oversubscribing the machine. Whoever
+    comes second, nested or from another thread, leaves the limit as it is.
+    """
+    cores = _cores
+    if not cores.lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        _this_thread.n_threads = min(_limits() or [cpu_count()])
+        with _libraries().limit(limits=1) as cores.limiter:
+            yield
+    finally:
+        _this_thread.n_threads, cores.limiter = 1, None
+        cores.lock.release()
+
+
+def run_on_threads(work: Callable[[], None], at_most: int) -> None:
+    """Call `work` on this thread and on as many others as are allowed, all at once."""
+
+    def help_out() -> None:
+        # MKL and OpenMP keep a limit for each thread.
+        with _libraries().limit(limits=1) if max(_limits(), default=1) > 1 else nullcontext():
+            work()
+
+    with own_threads():
+        n_threads, _this_thread.n_threads = _this_thread.n_threads, 1  # nested calls run serially
+        helpers = [_cores.pool.submit(help_out) for _ in range(min(n_threads, at_most) - 1)]
+        try:
+            work()
+        finally:
+            _this_thread.n_threads = n_threads
+            wait(helpers)
+    for helper in helpers:
+        helper.result()
