@@ -112,6 +112,11 @@ def contiguous(array: Array, dtype: Any = None) -> Array:
     return copy
 
 
+def weighted_sum(values: Array, weights: Array) -> Array:
+    """In double precision, and left on the device, so that the host need not wait for it."""
+    return (values * cast(weights, namespace(values).float64)).sum()
+
+
 def squared(array: Array) -> Array:
     """The squared modulus."""
     if not is_complex(array):

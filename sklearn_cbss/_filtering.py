@@ -13,6 +13,7 @@ from ._arrays import (
     on_host,
     permuted,
 )
+from ._linalg import BLAS_SIZE
 from ._parallel import MIB, map_blocks, split
 
 
@@ -49,8 +50,17 @@ def filter_spectra(X: Array, matrices: Array) -> Array:
     """``X[:, f] @ matrices[f].T`` in each bin f, in the precision of X."""
     n_frames, n_bins, n_channels = X.shape
     dtype = dtype_like(X, complex=is_complex(X) or is_complex(matrices))
-    gains = contiguous(permuted(move_like(matrices, X), (2, 1, 0)), dtype)[:, :, None]
     result = empty((matrices.shape[1], n_frames, n_bins), X, dtype)
+    if len(result) * n_channels >= BLAS_SIZE**2:
+        matrices = cast(move_like(matrices, X), dtype)
+
+        def multiply(bins: slice) -> None:
+            signals = contiguous(permuted(X[:, bins], (1, 2, 0)), dtype)
+            result[..., bins] = permuted(matrices[bins] @ signals, (1, 2, 0))
+
+        map_blocks(multiply, split(n_bins, 32 * n_frames * n_channels, X), X)
+        return permuted(result, (1, 2, 0))
+    gains = contiguous(permuted(move_like(matrices, X), (2, 1, 0)), dtype)[:, :, None]
 
     def fill(frames: slice) -> None:
         block = result[:, frames]

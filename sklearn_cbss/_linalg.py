@@ -112,9 +112,6 @@ class Factors(NamedTuple):
         """Which matrices are positive definite. The other factors are finite but meaningless."""
         return (self.inverse_pivots.real > 0).all(-2)
 
-    def of(self, index: int) -> "Factors":
-        return Factors(*(part[index] for part in self))
-
 
 def factorize(matrices: Array) -> Factors:
     """Factorize Hermitian matrices, and find out which are positive definite."""

@@ -18,6 +18,7 @@ Report: TypeAlias = Callable[[float], None]
 Callback: TypeAlias = Callable[[int, float], object]
 
 _collected: ContextVar[list[str]] = ContextVar("collected_warnings")
+_on_step: ContextVar[Callable[[], object]] = ContextVar("on_step", default=lambda: None)
 _OWN_MODULES = (__package__, "contextlib")  # whose decorators stand between our frames
 
 
@@ -43,11 +44,13 @@ class Monitor:
 
     def report_start(self, loss: float) -> None:
         """A step of the start, whose loss is not that of the iteration."""
+        _on_step.get()()
         if self._bar is not None:
             self._bar.set_description_str(f"{self._name}, start", refresh=not self._bar.n)
             self._bar.update()
 
     def report(self, loss: float) -> None:
+        _on_step.get()()
         self.losses.append(loss)
         if self._bar is not None:
             if len(self.losses) == 1:
@@ -57,6 +60,16 @@ class Monitor:
             self._bar.update()
         if self._callback is not None:
             self._callback(len(self.losses), loss)
+
+
+@contextmanager
+def on_every_step(function: Callable[[], object]) -> Iterator[None]:
+    """Call it after each step of any fit in this thread, however deep in a chain of stages."""
+    token = _on_step.set(function)
+    try:
+        yield
+    finally:
+        _on_step.reset(token)
 
 
 @contextmanager

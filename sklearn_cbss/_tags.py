@@ -71,8 +71,14 @@ class StageTags(Tags):
 def spectral_tags(tags: Tags, **declared: Any) -> StageTags:
     """Those of a stage that takes spectra and gives spectra."""
     tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-    tags.transformer_tags.preserves_dtype = []
-    return StageTags.extending(tags, **declared)
+    return StageTags.extending(transformer_tags(tags, preserves_dtype=False), **declared)
+
+
+def transformer_tags(tags: Tags, *, preserves_dtype: bool = True) -> Tags:
+    """What holds for all of our transformers."""
+    tags.array_api_support = True
+    tags.transformer_tags.preserves_dtype = ["float64", "float32"] if preserves_dtype else []
+    return tags
 
 
 def steps_of(estimator: Any) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.base import clone
 
@@ -17,7 +18,7 @@ from sklearn_cbss import (
     SpatialMixture,
     Whitening,
 )
-from sklearn_cbss._arrays import to_host
+from sklearn_cbss._arrays import to_host, usable_on_device
 from sklearn_cbss.datasets import make_array_signals
 from sklearn_cbss.iva.statistics import MANY_CHANNELS
 
@@ -93,3 +94,52 @@ def test_reference_signals_and_scores_on_the_device(place):
 
 def test_without_dispatch_the_result_is_numpy(place):
     assert isinstance(Whitening().fit_transform(place(REAL.data)), np.ndarray)
+
+
+@pytest.fixture
+def torch():
+    with config_context(array_api_dispatch=True):
+        yield pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("dispatch", [True, False])
+def test_tensors_may_carry_gradients_and_lazy_conjugates(torch, dispatch):
+    X = torch.tensor(ARRAY.data.conj(), requires_grad=True).conj()
+    expected = NcFastICA(3, random_state=0).fit_transform(ARRAY.data)
+    window = torch.hann_window(64, dtype=torch.float64, requires_grad=True)
+    with config_context(array_api_dispatch=dispatch):
+        assert_allclose(to_host(NcFastICA(3, random_state=0).fit_transform(X)), expected, atol=1e-4)
+        spectra = STFT(64, window=window).fit_transform(X)
+    assert_allclose(to_host(spectra), STFT(64, window="hann").fit_transform(ARRAY.data), atol=1e-9)
+
+
+@pytest.mark.parametrize("algorithm", ["parallel", "likelihood"])
+@pytest.mark.parametrize("X", [REAL.data, ARRAY.data[:500]], ids=["real", "complex"])
+def test_a_function_may_know_only_pytorch(torch, X, algorithm):
+    def fun(y):
+        return torch.tanh(y), (1 - torch.tanh(y) ** 2).mean(-1)
+
+    ica = NcFastICA(3, algorithm=algorithm, random_state=0)
+    expected = ica.fit_transform(X)
+    assert_allclose(
+        to_host(ica.set_params(fun=fun).fit_transform(torch.asarray(X))), expected, atol=1e-3
+    )
+
+
+def test_devices_that_cannot_do_the_work_are_refused_by_name(torch):
+    class OnAppleGpu(torch.Tensor):
+        device = torch.device("mps")
+
+    with pytest.raises(TypeError, match=r"float64.*X\.cpu\(\)"):
+        Whitening().fit(torch.ones(9, 2).as_subclass(OnAppleGpu))
+    with pytest.raises(TypeError, match="CuPy before version 14"):
+        usable_on_device(object())
+
+
+@pytest.mark.parametrize(("rule", "most_waits"), [("auto", 1), ("iss2", 1), ("ipa", 9)])
+def test_an_iteration_seldom_waits_for_the_host_and_uploads_nothing(torch, rule, most_waits):
+    from benchmarks.device import traffic
+
+    counts = traffic(torch.asarray(SPECTRA), rule)
+    assert counts["waits"] <= most_waits
+    assert counts["uploads"] == 0

@@ -20,7 +20,8 @@ LAYERS = [
     ["spatial"],
     ["preprocessing"],
     ["_spectral"],
-    ["_validation", "_filtering", "_entropy", "_progress", "_linalg", "_matching", "_tags"],
+    ["_filtering"],
+    ["_validation", "_entropy", "_progress", "_linalg", "_matching", "_tags"],
     ["_parallel"],
     ["_arrays", "_threads"],
 ]

@@ -1,6 +1,7 @@
 """Separating one recording into a folder of its own."""
 
 import errno
+import itertools
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from .._arrays import Array
-from .._progress import collected_warnings
+from .._progress import collected_warnings, on_every_step
 from ..compose import AudioSeparator, SpectralSeparator
 from ..io import AudioReader
 from ..iva import AuxIVA
@@ -70,8 +71,9 @@ def _separate(
         )
     bar = tqdm(
         total=2 * reader.estimated_seconds * rate or None,
-        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
         delay=0.5,
+        miniters=0,  # or tqdm would wait for as many samples as the last refresh had
         leave=False,
         disable=not show_progress,
     )
@@ -84,9 +86,14 @@ def _separate(
             bar.update(len(block))
         bar.set_description(f"{name}: {next_stage}", refresh=bar.format_dict["elapsed"] > 0.5)
 
-    with bar:
+    steps = itertools.count(1)
+
+    def show_step() -> None:
+        bar.set_postfix_str(f"step {next(steps)}", refresh=False)
+        bar.update(0)
+
+    with bar, on_every_step(show_step):
         separator = _make_separator(rate, options)
-        separator.set_params(separator__callback=lambda *_: bar.update(0))
         separator.fit_blocks(blocks("reading", "separating"))
         count = len(separator.get_feature_names_out())
         paths = [folder / f"{name}_source{k}.wav" for k in range(1, count + 1)]

@@ -26,7 +26,7 @@ from .excerpt import take_excerpt, without_faults
 from .frames import guess_rate
 from .tape import Tape
 from .tracking import Stretch, joined, stretches
-from .waveforms import HEAD_SAMPLES, WaveformEstimator, checked_separator, in_blocks, with_default
+from .waveforms import WaveformEstimator, checked_separator, head_length, in_blocks, with_default
 
 MIN_SECONDS, MIN_RATE = 0.75, 2000
 
@@ -190,7 +190,7 @@ class AudioSeparator(WaveformEstimator):
                 "dereverberate=True, one channel gives one drier track."
             )
         rate = self.sample_rate or guess_rate(head)
-        if len(head) < min(HEAD_SAMPLES, MIN_SECONDS * rate):
+        if len(head) < min(head_length(head.shape[1]), MIN_SECONDS * rate):
             raise ValueError(
                 f"The recording is too short: {len(head)} samples with sound, where at least "
                 f"{MIN_SECONDS} s are needed. Use a longer one, or check sample_rate."

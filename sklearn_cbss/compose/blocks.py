@@ -35,12 +35,11 @@ def peek(blocks: Iterable[Array], n_samples: int) -> tuple[Array, Iterator[Array
     blocks, seen, head, n_found = iter(blocks), [], [], 0
     for block in blocks:
         has_sound = (block != 0).any(1)
-        head.append(block[has_sound][: n_samples - n_found])
+        block = contiguous(block) if has_sound.any() else block
+        head.append((block if has_sound.all() else block[has_sound])[: n_samples - n_found])
         n_found += len(head[-1])
         xp = namespace(block)
-        seen.append(
-            contiguous(block) if len(head[-1]) else xp.broadcast_to(0 * block[:1], block.shape)
-        )
+        seen.append(block if len(head[-1]) else xp.broadcast_to(0 * block[:1], block.shape))
         if n_found == n_samples:
             break
     return xp.concat(head), chain(seen, blocks)

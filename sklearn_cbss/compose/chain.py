@@ -94,7 +94,7 @@ def _fit_separation(excerpt: Excerpt, talkers: Talkers, recipe: Recipe, are_stil
     X, n_talkers, rate = excerpt.samples, len(talkers.delays), recipe.rate
     n_fft = frame_length(rate, np.clip(len(X) / rate / MIXTURE_FRAMES, *MIXTURE_SECONDS))
     stft = STFT(n_fft, hop_length=n_fft // 2, window="cosine")
-    if are_still and n_talkers <= len(excerpt.channels):
+    if are_still and _suits_fixed_filter(n_talkers, excerpt):
         linear = _fixed_filter(n_talkers, excerpt, recipe).fit(X)
         if linear._n_features_out > n_talkers:  # unless some channels are copies
             return _after(linear, X, talkers, stft, rate)
@@ -103,6 +103,10 @@ def _fit_separation(excerpt: Excerpt, talkers: Talkers, recipe: Recipe, are_stil
     alone = _with_frames(mixture, stft, min(X.shape[1], n_talkers + N_SPARE)).fit(X)
     channels, powers = alone.separator_.reference_channels_, alone.separator_.powers_
     return Chain(talkers, [alone], alone, np.arange(n_talkers), channels, powers)
+
+
+def _suits_fixed_filter(n_talkers: int, excerpt: Excerpt) -> bool:
+    return n_talkers <= len(excerpt.channels)
 
 
 def _after(linear: SpectralSeparator, X: Array, talkers: Talkers, stft: STFT, rate: float) -> Chain:

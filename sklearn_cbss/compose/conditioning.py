@@ -25,13 +25,13 @@ N_MODEL_FRAMES = 128
 
 def find_offset(head: Array) -> Array:
     """Left in, an offset would act as one more source, with a click at either end."""
-    channels = np.ascontiguousarray(to_host(head).T)
-    deviations = channels - channels[:, :1]  # exactly zero for a constant
-    stretches = np.array_split(deviations, max(1, len(head) // OFFSET_SAMPLES), axis=1)
-    means = np.array([stretch.mean(1) for stretch in stretches])
-    spread = np.mean([abs(s - mean[:, None]).mean(1) for s, mean in zip(stretches, means)], axis=0)
-    means += channels[:, 0]
-    return np.where(abs(means).mean(0) > MIN_OFFSET * spread, means.mean(0), 0)
+    head = to_host(head)
+    means, spreads = [], []
+    for stretch in np.array_split(head, max(1, len(head) // OFFSET_SAMPLES)):
+        deviations = np.ascontiguousarray(stretch.T) - head[0, :, None]  # exactly 0 for a constant
+        means.append(deviations.mean(1) + head[0])
+        spreads.append(abs(deviations - deviations.mean(1, keepdims=True)).mean(1))
+    return np.where(np.abs(means).mean(0) > MIN_OFFSET * np.mean(spreads, 0), np.mean(means, 0), 0)
 
 
 class Repair(NamedTuple):

@@ -24,6 +24,8 @@ N_HEAD_PIECES = 16
 #: A talker who is heard for the first time gets this many pieces in a row, beside the others.
 PIECES_OF_NEWCOMER = 2
 SPLICE_SECONDS = 0.01
+#: Health is judged on a hundred bins, so the spectra of many channels need not hold them all.
+CHANNELS_PER_BIN_STEP = 16
 
 
 class Excerpt(NamedTuple):
@@ -99,8 +101,10 @@ def _sample_pieces(
 
 
 def without_faults(samples: Array, rate: float) -> Excerpt:
-    stft = STFT(frame_length(rate)).fit(samples)
-    health, framing = assess(stft.transform(samples)), stft.framing_
+    framing = STFT(frame_length(rate)).fit(samples).framing_
+    health = assess(
+        framing.analyse(samples, bin_step=-(-samples.shape[1] // CHANNELS_PER_BIN_STEP))
+    )
     starts = health.frames * framing.hop - framing.lead + (framing.n_fft - framing.hop) // 2
     if 0 < len(starts) < framing.n_frames(len(samples)):
         hops = {at: samples[max(0, at) : max(0, at + framing.hop)] for at in starts}

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, to_host
 from .._entropy import spectral_independence
 from .._parallel import MIB, memory_budget, split
-from .._tags import StageTags
+from .._tags import StageTags, transformer_tags
 from .._validation import (
     MAX_SPECTRAL_CHANNELS,
     as_array,
@@ -26,11 +26,12 @@ from ..preprocessing import STFT
 from .blocks import peek
 
 SCORING_N_FFT = 4096
-#: Offsets and the pace of the sound are judged from this many samples.
-HEAD_SAMPLES = 2**19
+#: Offsets and the pace of the sound are judged from this many samples, or this many values.
+HEAD_SAMPLES, HEAD_VALUES = 2**19, 2**24
 
 
 class WaveformEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    n_features_in_: int
     _n_features_out: int
 
     @abstractmethod
@@ -83,7 +84,7 @@ class WaveformEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self._fit_checked(chain([first], self._checked(blocks)), None)
 
     def _fit_checked(self, blocks: Iterable[Array], n_samples: int | None) -> Self:
-        head, blocks = peek(blocks, HEAD_SAMPLES)
+        head, blocks = peek(blocks, head_length(self.n_features_in_))
         if not len(head):
             raise ValueError("X holds no signal: every channel is all zeros. Check the recording.")
         return self._fit(head, blocks, n_samples)
@@ -179,9 +180,12 @@ class WaveformEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         )
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags = transformer_tags(super().__sklearn_tags__())
         return StageTags.extending(tags, context=None)
+
+
+def head_length(n_channels: int) -> int:
+    return min(HEAD_SAMPLES, HEAD_VALUES // n_channels)
 
 
 def in_blocks(X: Array) -> Iterator[Array]:

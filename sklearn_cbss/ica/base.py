@@ -12,6 +12,7 @@ from .._arrays import Array, is_complex, is_single, move_like, to_host
 from .._entropy import independence
 from .._filtering import filter_signals
 from .._progress import Monitor
+from .._tags import transformer_tags
 from .._validation import (
     as_array,
     check_input,
@@ -112,9 +113,14 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _store(self, X: Array, components: Array, mixing: Array, solution: Solution) -> None:
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged
-        self.loss_curve_ = np.array(solution.losses)
+        self._losses = solution.losses
         self.components_, self.mixing_ = move_like(components, X), move_like(mixing, X)
         self.n_components_ = self._n_features_out = len(components)
+
+    @property
+    def loss_curve_(self) -> Array:
+        # Stored arrays live on the device of X, but diagnostics are for the host.
+        return np.array(self._losses)
 
     def transform(self, X: Any, copy: bool = True) -> Array:
         """Recover the sources, ``(X - mean_) @ components_.T``.
@@ -176,9 +182,7 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return independence(to_host(as_array(self.transform(X), ndim=[2])))
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return transformer_tags(super().__sklearn_tags__())
 
 
 def _generator(random_state: Any) -> np.random.RandomState:

@@ -238,13 +238,16 @@ class ConstrainedNcFastICA(BaseICA):
 
     def _adopt(self, extraction: Extraction, X: Array, window: Window | None) -> None:
         self._store(X, extraction.components, extraction.mixing, extraction.solution)
-        self.mean_, self.similarity_ = move_like(extraction.mean, X), extraction.similarity
-        self._extraction = extraction
+        self.mean_, self._extraction = move_like(extraction.mean, X), extraction
         self._window = None if window is None else window.last(self._memory(extraction))
         if not self.converged_:
             cycling = self.algorithm != "likelihood" and len(self.similarity_)
             advice = ' With references the fixed point can cycle: try algorithm="likelihood".'
             warn_unconverged(self, advice if cycling else "")
+
+    @property
+    def similarity_(self) -> Array:
+        return self._extraction.similarity
 
     def _memory(self, extraction: Extraction) -> int:
         if isinstance(self.window, str):

@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._arrays import Array, is_single, namespace, on_host
+from .._arrays import Array, is_single, move_like, namespace, on_host, to_host
 from .._validation import resolve
 
 #: The constant in the paper's G1 and G2.
@@ -172,6 +171,7 @@ class _FastICAFunction(_OddNonlinearity):
     """A function in scikit-learn's form: ``fun(y, **args)`` gives ψ and its mean slope."""
 
     _needs_whole_rows = True  # it may use a row's median, say
+    _was_checked = False
 
     def __init__(self, function: Callable[..., Any], args: Mapping[str, Any]) -> None:
         self.function = function
@@ -183,19 +183,19 @@ class _FastICAFunction(_OddNonlinearity):
             raise ValueError("A function as fun must return (g(x), g'(x).mean(axis=-1)).")
         return result[0], result[1].reshape(len(y), -1).mean(1)
 
-    @cached_property
-    def _is_pointwise(self) -> bool:
-        y = np.linspace(0.1, 3, 8)
+    def _is_pointwise(self, like: Array) -> bool:
+        y = move_like(np.linspace(0.1, 3, 8), like)
         with np.errstate(all="ignore"):
-            together, alone = (self._call(y.reshape(n, -1).copy())[0].ravel() for n in (1, 8))
-        return np.allclose(together, alone)
+            together, alone = (self._call(1.0 * y.reshape(n, -1))[0].reshape(-1) for n in (1, 8))
+        return np.allclose(to_host(together), to_host(alone))
 
     def _nonlinearity(self, y: Array) -> tuple[Array, Array]:
         psi, slope = self._call(y)
         return psi, slope * y.shape[1]
 
     def _pointwise(self, y: Array) -> tuple[Array, Array]:
-        if not self._is_pointwise:
+        self._was_checked = self._was_checked or self._is_pointwise(y)
+        if not self._was_checked:
             raise ValueError(
                 "fun uses statistics of a whole row, which only the fixed point on real data can "
                 "follow. Use a function of each sample alone, or a Contrast."
@@ -207,7 +207,8 @@ class _FastICAFunction(_OddNonlinearity):
         """The integral of ψ from 0 to √u, by Gauss-Legendre quadrature."""
         modulus = namespace(u).sqrt(u)
         nodes, weights = np.polynomial.legendre.leggauss(24)
-        terms = (w * self._pointwise(modulus * float(x + 1) / 2)[0] for x, w in zip(nodes, weights))
+        pairs = zip(nodes.tolist(), weights.tolist())
+        terms = (weight * self._pointwise(modulus * (node + 1) / 2)[0] for node, weight in pairs)
         return modulus * sum(terms) / 2
 
 

@@ -4,12 +4,13 @@
 and then turns their means into each output's term of the likelihood.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from .._arrays import Array, namespace
+from .._arrays import Array, namespace, to_host
 from .._entropy import MAX_SHAPE, MIN_SHAPE, generalized_gaussian_entropy
 from .contrasts import Contrast, row_products
 
@@ -41,14 +42,14 @@ class Density(Protocol):
 class ContrastDensity:
     """``-log(1 + c D²)``, where D is the mean of G less that of a Gaussian."""
 
-    def __init__(self, contrast: Contrast, d: float) -> None:
+    def __init__(self, contrast: Contrast, d: float, place: Callable[[Array], Array]) -> None:
         self.contrast, self.d = contrast, d
         # |v|² of a unit Gaussian v is a Gamma variable; it is integrated over |v|.
         modulus = (np.arange(2000) + 0.5) * (12 / 2000)
         u = modulus**2
         weights = modulus ** (2 * d - 1) * np.exp(-d * u)
         weights /= weights.sum()
-        G = contrast.value(u[None])[0]
+        G = to_host(contrast.value(place(u[None])))[0]  # a contrast may know only its own library
         self.gaussian_mean = weights @ G
         explained = d * (weights @ (G * (u - 1))) ** 2
         residual = weights @ (G - self.gaussian_mean) ** 2 - explained

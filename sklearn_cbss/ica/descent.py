@@ -22,6 +22,8 @@ SOFT_BARRIER = 0.02
 TRIAL_TOLERANCE, N_TRIAL_STEPS = 0.1, 100
 #: Nats, over all samples, that one parameter might gain by chance; and that it seldom exceeds.
 POSSIBLE_GAIN, LIKELY_GAIN = 6.0, 1.5
+#: Below this squared cosine, most of a steering vector lies outside its output.
+POOR_MATCH = 0.5
 
 
 def solve_likelihood(
@@ -41,7 +43,9 @@ def solve_likelihood(
     source. A second one, at the references, is tried if the data alone cannot settle the matter.
     """
     d = 1.0 if samples.is_complex else 0.5
-    density = AdaptiveDensity(d) if contrast is None else ContrastDensity(contrast, d)
+    density = (
+        AdaptiveDensity(d) if contrast is None else ContrastDensity(contrast, d, samples.place)
+    )
     problem = Problem(samples, density, references)
     blind = problem._replace(references=References.none(len(start)))
     point = _point(blind, _warmed_up(samples, contrast or Sqrt(), start, 0))
@@ -49,7 +53,7 @@ def solve_likelihood(
         point = min(point, _point(blind, start), key=attrgetter("loss"))
     if len(references.white):
         point = _tried(point, problem, max_iter)
-        if point.loss == np.inf or _are_gaussian(point).sum() > 1 or _is_poor_match(point):
+        if point.loss == np.inf or _is_doubtful(point):
             B = _guided(samples, contrast or Sqrt(), start, references)
             # From afar, the descent would creep along a sharp floor. A soft one keeps it clear.
             barrier = SOFT_BARRIER * samples.n_samples if point.loss == np.inf else 1.0
@@ -89,9 +93,11 @@ def _without_chance(point: Likelihood) -> Likelihood:
     return tidied if tidied.loss < np.inf else point
 
 
-def _is_poor_match(point: Likelihood) -> bool:
-    references = point.problem.references
-    return references.to_sensors is not None and point.prior.similarity.min() < 0.5
+def _is_doubtful(point: Likelihood) -> bool:
+    """Whether the data cannot part two outputs, or a steering vector has found no source."""
+    is_steered = point.problem.references.to_sensors is not None
+    is_lost = is_steered and point.prior.similarity.min() < POOR_MATCH
+    return is_lost or _are_gaussian(point).sum() > 1
 
 
 def _guided(

@@ -25,7 +25,7 @@ from ..preprocessing.health import assess, usable_axes
 from ..preprocessing.principal_axes import choose_reference, count_components
 from ..spatial.steering import check_spectral_vectors
 from .recursion import Recursion
-from .separation import Method, n_separated, separate
+from .separation import Method, n_separable, n_separated, separate, with_background
 from .source_models import SOURCE_MODELS, SourceModel
 from .updates import UPDATE_RULES, UpdateRule
 
@@ -42,9 +42,11 @@ class AuxIVA(SpectralEstimator):
     n_components : int, optional
         Number of sources; by default the rank of the channels. With fewer, the spare channels
         take away noise and echo, and the outputs with the most sound of their own are returned.
+        The aligned default separates up to 16, or one for every 8 frames if that is more. Any
+        further outputs are the background's principal components.
     update : {"auto", "ipa", "ip", "ip2", "iss", "iss2"} or UpdateRule, default="auto"
-        The update rule, of the start too. "auto" is the quickest: IP2 for two channels, IPA for
-        up to eight, and ISS2 for more.
+        The update rule, of the start too. "auto" is the quickest to a good result: IP2, with
+        two sweeps for six channels or more.
     source_model : {"subband", "gauss", "laplace", "nmf"} or SourceModel, default="subband"
         How a source's power varies. The sub-band model separates speech best; "nmf" is ILRMA.
     accelerate : bool, default=True
@@ -185,7 +187,9 @@ class AuxIVA(SpectralEstimator):
             health = health._replace(channels=health.channels & is_used)
         X, axes = usable_axes(X, health, self.n_components and n_separated(self.n_components))
         microphone = choose_reference(axes, self.reference_channel)
-        n_sources = count_components(axes, self.n_components)
+        n_outputs = n_sources = count_components(axes, self.n_components)
+        if self.n_components is None and self.align:
+            n_sources = min(n_outputs, n_separable(len(X)))
         method = method._replace(tol=self._tolerance(n_sources, len(X)))
         init, references = self._start(X, n_sources, is_warm=self.warm_start)
         if references is None and self.warm_start and hasattr(self, "mixing_"):
@@ -193,17 +197,19 @@ class AuxIVA(SpectralEstimator):
         with Monitor(self) as monitor:
             result = separate(
                 X,
-                axes,
+                axes.leading(n_sources) if n_sources < n_outputs else axes,
                 n_sources,
                 method,
                 microphone=microphone,
                 may_choose_microphones=self.reference_channel == "auto" and not health.was_white,
-                has_delays=not health.was_white or n_sources == X.shape[2],
+                has_delays=not health.was_white or n_outputs == X.shape[2],
                 init=init,
                 references=references,
                 report_start=monitor.report_start,
                 report=monitor.report,
             )
+        if n_sources < n_outputs:
+            result = with_background(result, axes, microphone)
         self.components_ = move_like(result.components, X)
         self.mixing_ = move_like(result.mixing, X)
         self.reference_channel_, self.reference_channels_ = microphone, result.microphones

@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Array, contiguous, epsilon, is_single, namespace, squared
+from .._arrays import Array, epsilon, is_single, namespace, on_host, squared
 from .._linalg import adjoint, apply, bins_first, bins_last, diagonal, factorize, inner, solve
 from .._validation import as_array
 
 #: Newton steps from a cheap guess, before a bin is worth an eigendecomposition.
-QUICK_STEPS = 6
-MAX_STEPS = 100
+QUICK_STEPS = 4
+#: In the eigenbasis. A check of convergence makes the host wait for a device.
+MAX_STEPS, STEPS_PER_CHECK = 100, 5
 #: The last step is extrapolated. What it misses of the gain is about the fourth power of this.
 SHORT_STRIDE = 0.1
 
@@ -71,14 +72,44 @@ def solve_lqpqm(U: Any, v: Any, z: Any) -> Array:
 
 def minimize_lqpqm(U: Array, p: Array, offset: Array) -> Array:
     """The global minimiser t, ``(d, n_bins)``, of the problem in the module's docstring."""
-    xp = namespace(U)
+    if not on_host(U):  # there, picking out the bins that are still open would cost the most
+        return _minimize_in_eigenbasis(U, p, offset)
     # Gershgorin's bound puts the guess above every eigenvalue.
-    guess = xp.maximum(offset, xp.max(abs(U).sum(1), axis=0) + xp.sqrt(squared(p).sum(0)))
-    t, solved = _newton(-U, p, offset, xp.zeros_like(offset), guess, QUICK_STEPS)
-    (hard,) = xp.nonzero(~solved)
-    if len(hard):
+    guess = np.maximum(offset, abs(U).sum(1).max(0) + np.sqrt(inner(p, p).real))
+    t, solved = _minimize_by_factors(U, p, offset, guess, QUICK_STEPS)
+    if len(hard := np.flatnonzero(~solved)):
         t[:, hard] = _minimize_in_eigenbasis(*_select(hard, U, p, offset))
     return t
+
+
+def _newton_step(ratio: Array, root: Array, bend: Array) -> Array:
+    """The change of λ, where `bend` is ``tᴴ (λI - U)⁻¹ t``."""
+    return ratio * (ratio**0.5 - 1) / (0.5 * ratio / root + bend)
+
+
+def _minimize_by_factors(
+    U: Array, p: Array, offset: Array, root: Array, n_steps: int
+) -> tuple[Array, Array]:
+    """From a guess of λ; say in which bins that worked."""
+    shifted = np.negative(U, order="C")
+    diagonal(shifted)[...] += root
+    factors = factorize(shifted)
+    t = solve(factors, p)
+    slope = solve(factors, t)  # minus the derivative of t by λ
+    bend = abs(inner(t, slope).real) + 1e-30
+    ratio = abs((offset + inner(p, t).real) / root + inner(t, t).real)
+    step = _newton_step(ratio, root, bend)
+    # The step over the distance to the pole that shapes t. A short one needs no new factors.
+    stride = step * inner(slope, slope).real / bend
+    is_definite, limit = factors.definite, SHORT_STRIDE if is_single(p) else SHORT_STRIDE**5
+    # A step down might cross a pole that t does not show.
+    solved = is_definite & (abs(stride) < limit) & (ratio > 1 - limit / 10)
+    t -= slope * (step / (1 + stride * solved))
+    if n_steps > 1 and len(open_ := np.flatnonzero(is_definite & ~solved)):
+        root = np.maximum(root + step, offset)  # no root is below λ0
+        U, p, offset, root = _select(open_, U, p, offset, root)
+        t[:, open_], solved[open_] = _minimize_by_factors(U, p, offset, root, n_steps - 1)
+    return t, solved
 
 
 def _minimize_in_eigenbasis(U: Array, p: Array, offset: Array) -> Array:
@@ -86,43 +117,22 @@ def _minimize_in_eigenbasis(U: Array, p: Array, offset: Array) -> Array:
     xp = namespace(U)
     values, vectors = xp.linalg.eigh(bins_first(U))
     vectors, top = bins_last(vectors), values[:, -1]
-    p = apply(adjoint(vectors), p)
+    p, gaps = apply(adjoint(vectors), p), top - values.T
     # With no part of p along the top eigenvector there may be no root. A rounding error's worth
     # restores it, and the minimiser then grows along that eigenvector as it should.
     least = epsilon(U) * (top + offset)
     p[-1] = xp.where(abs(p[-1]) < least, least, p[-1])
-    gaps = xp.zeros_like(contiguous(U))
-    diagonal(gaps)[...] = top - values.T
-    left_of_root = xp.maximum(xp.max(abs(p) - diagonal(gaps).real, axis=0), offset - top)
-    return apply(vectors, _newton(gaps, p, offset, top, left_of_root, MAX_STEPS)[0])
+    powers, above_top = squared(p), xp.maximum(xp.max(abs(p) - gaps, axis=0), offset - top)
+    for count in range(1, MAX_STEPS):
+        distances, root = gaps + above_top, top + above_top
+        along = powers / distances
+        norms = along / distances
+        ratio = (offset + along.sum(0)) / root + norms.sum(0)
+        above_top = above_top + _newton_step(ratio, root, (norms / distances).sum(0))
+        if count % STEPS_PER_CHECK == 0 and ratio.max() < 1 + epsilon(U) ** 0.5:
+            break
+    return apply(vectors, p / (gaps + above_top))
 
 
-def _newton(
-    gaps: Array, p: Array, offset: Array, origin: Array, shift: Array, n_steps: int
-) -> tuple[Array, Array]:
-    """Solve for ``λ = origin + shift``, given ``gaps = origin I - U``; say where that worked."""
-    xp = namespace(p)
-    shifted = contiguous(gaps)
-    diagonal(shifted)[...] += shift
-    factors = factorize(shifted)
-    t = solve(factors, p)
-    slope = solve(factors, t)  # minus the derivative of t by λ
-    root, norm, bend = origin + shift, inner(t, t).real, abs(inner(t, slope).real) + 1e-30
-    ratio = abs((offset + inner(p, t).real) / root + norm)
-    step = 2 * ratio * (xp.sqrt(ratio) - 1) / (ratio / root + 2 * bend)
-    # The step over the distance to the pole that shapes t. A short one needs no new factors.
-    stride = step * inner(slope, slope).real / bend
-    is_definite, limit = factors.definite, SHORT_STRIDE if is_single(p) else SHORT_STRIDE**5
-    # A step down might cross a pole that t does not show.
-    solved = is_definite & (abs(stride) < limit) & (ratio > 1 - limit / 10)
-    t -= slope * (step / (1 + stride * solved))
-    (open_,) = xp.nonzero(is_definite & ~solved)
-    if n_steps > 1 and len(open_):
-        gaps, p, offset, origin, shift = _select(open_, gaps, p, offset, origin, shift + step)
-        shift = xp.maximum(shift, offset - origin)  # no root is below λ0
-        t[:, open_], solved[open_] = _newton(gaps, p, offset, origin, shift, n_steps - 1)
-    return t, solved
-
-
-def _select(bins: Array, *arrays: Array) -> list[Array]:
-    return [namespace(array).take(array, bins, axis=-1) for array in arrays]
+def _select(bins: Array, *arrays: Array) -> tuple[Array, ...]:
+    return tuple(array.take(bins, axis=-1) for array in arrays)

@@ -8,7 +8,7 @@ from .._arrays import (
     empty,
     move_like,
     namespace,
-    to_host,
+    weighted_sum,
 )
 from .._linalg import log_determinant
 from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split
@@ -17,7 +17,7 @@ from .updates import UpdateRule
 
 #: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
 #: over which threads would only contend for the interpreter.
-BLOCK_BYTES = 6 * MIB
+BLOCK_BYTES = 16 * MIB
 #: Bins this far below the mean energy, as above a low-pass filter, hold only leakage. They are
 #: separated like the others, but count for less the fainter they are.
 FAINT = 1e-4
@@ -49,7 +49,7 @@ class WhiteMixture:
             self.signals = signals[: self.n_bins]
 
         is_many = n_channels >= MANY_CHANNELS
-        bin_bytes = 8 * n_channels * max(n_channels**2, n_frames * is_many)
+        bin_bytes = 8 * n_channels * max(n_channels**2, 3 * n_frames * is_many)
         self._slices = split(n_padded, bin_bytes, signals, block_bytes=BLOCK_BYTES, multiple=width)
         budget = memory_budget(signals) / len(self._slices)
         self._blocks = [
@@ -78,7 +78,7 @@ class WhiteMixture:
         weights: Array = None,
         iteration: int = 0,
         past: tuple[Array, float] | None = None,
-    ) -> tuple[Array, Array, float]:
+    ) -> tuple[Array, Array, Array]:
         """Apply a rule, if any, and measure the result.
 
         `past` holds the covariances of earlier frames, and the share that is left for these.
@@ -88,7 +88,7 @@ class WhiteMixture:
         updated = empty(demixing.shape, demixing)
         power = empty((len(self.shares), len(demixing), self.signals.shape[2]), self.shares)
 
-        def visit(index: int) -> float:
+        def visit(index: int) -> Array:
             bins, block = self._slices[index], self._blocks[index]
             n_real = min(bins.stop, self.n_bins) - bins.start
             W = _padded(demixing, bins)
@@ -104,7 +104,7 @@ class WhiteMixture:
                     W = cast(rule.update(W, statistics), demixing.dtype)
             updated[..., bins] = W[..., :n_real]
             block.measure_power(W, power[self._bands(bins)])
-            return float(to_host(log_determinant(W[..., :n_real])) @ self.importance[bins])
+            return weighted_sum(log_determinant(W), block.counted)
 
         log_determinants = map_blocks(visit, range(len(self._blocks)), demixing)
         return updated, power, sum(log_determinants)

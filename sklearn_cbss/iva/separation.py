@@ -24,6 +24,8 @@ from .updates import UpdateRule, quickest_rule
 #: With spare microphones, this many principal components beyond the sources are separated, and
 #: at least `MIN_OUTPUTS` in all. The weaker ones are background, and more of them only overfit.
 N_SPARE, MIN_OUTPUTS = 2, 4
+#: With fewer frames for each output, filters fit chance: they take far longer, and separate worse.
+ALWAYS_SEPARABLE, FRAMES_PER_SOURCE = 16, 8
 
 
 class Method(NamedTuple):
@@ -48,6 +50,10 @@ def n_separated(n_sources: int) -> int:
     return max(n_sources + N_SPARE, MIN_OUTPUTS)
 
 
+def n_separable(n_frames: int) -> int:
+    return max(ALWAYS_SEPARABLE, n_frames // FRAMES_PER_SOURCE)
+
+
 def separate(
     X: Array,
     axes: PrincipalAxes,
@@ -66,7 +72,8 @@ def separate(
     axes, model, align = axes.leading(n_separated(n_sources)), method.model, method.align
     rule = method.rule or quickest_rule(axes.whitener.shape[1])
     bins = np.flatnonzero(axes.live.any(1))  # empty bins take no part, and stay empty
-    whitener, dewhitener = axes.whitener[bins], axes.dewhitener[bins]
+    live = slice(None) if len(bins) == X.shape[1] else bins  # a slice copies nothing
+    whitener, dewhitener = axes.whitener[live], axes.dewhitener[live]
     signals = whiten_bins(X, bins, axes.whitener, method.single)
     energies = (abs(dewhitener) ** 2).sum((1, 2))
     importance = importance_of(energies)
@@ -101,8 +108,7 @@ def separate(
         tol=method.tol,
         report=report,
     )
-    # A full-band model drifts back to swapped bands, which cost it nothing.
-    demixing = aligned(last.demixing) if align and model.band_width is None else last.demixing
+    demixing = aligned(last.demixing) if align and _drifts(model) else last.demixing
 
     demixing = to_host(bins_first(demixing)).astype(np.complex128)
     demixing /= np.linalg.norm(demixing, axis=2, keepdims=True)
@@ -118,11 +124,25 @@ def separate(
     filters, chosen, n_unclaimed = _sources(demixing, mixture, n_sources, wanted)
     components = np.zeros((X.shape[1], n_sources, X.shape[2]), complex)
     mixing = np.zeros_like(components).mT.copy()
-    components[bins], mixing[bins] = (
-        filters @ whitener,
-        dewhitener @ least_squares_inverse(filters),
-    )
+    components[live] = filters @ whitener
+    mixing[live] = dewhitener @ least_squares_inverse(filters)
     return Separation(components, mixing, microphones[chosen], n_unclaimed, converged)
+
+
+def _drifts(model: SourceModel) -> bool:
+    """A full-band model drifts back to swapped bands, which cost it nothing."""
+    return model.band_width is None
+
+
+def with_background(result: Separation, axes: PrincipalAxes, microphone: int) -> Separation:
+    """Followed by the other principal components, as `microphone` hears them. Overwrites `axes`."""
+    count, components, mixing = len(result.microphones), axes.whitener, axes.dewhitener
+    gains = mixing[:, microphone, count:].copy()
+    components[:, count:] *= gains[..., None]
+    mixing[..., count:] *= np.divide(1, gains, out=np.zeros_like(gains), where=gains != 0)[:, None]
+    components[:, :count], mixing[..., :count] = result.components, result.mixing
+    microphones = np.pad(result.microphones, (0, gains.shape[1]), constant_values=microphone)
+    return result._replace(components=components, mixing=mixing, microphones=microphones)
 
 
 def _sources(

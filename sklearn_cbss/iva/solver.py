@@ -22,7 +22,7 @@ class Iterate(NamedTuple):
 
 
 def evaluate(
-    mixture: WhiteMixture, model: SourceModel, demixing: Array, power: Array, log_det: float
+    mixture: WhiteMixture, model: SourceModel, demixing: Array, power: Array, log_det: Array
 ) -> Iterate:
     """Ask a copy of the model about the outputs that a sweep has measured."""
     model, shares = copy(model), mixture.shares
@@ -30,7 +30,7 @@ def evaluate(
         power = mean_over_bands(power, shares)
         shares = namespace(shares).ones_like(shares[:1])
     cost, weights = model.evaluate(power, shares)
-    return Iterate(demixing, model, weights, float(cost) - log_det)
+    return Iterate(demixing, model, weights, float(cost - log_det))
 
 
 def minimize(

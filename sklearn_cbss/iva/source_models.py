@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from .._arrays import Array, contiguous, empty, move_like, namespace, permuted, to_host
+from .._arrays import Array, contiguous, empty, move_like, namespace, permuted, weighted_sum
 from .._parallel import map_blocks
 from .._validation import check_integer, check_number
 
@@ -71,7 +71,7 @@ class Laplace(SourceModel):
     AuxIVA(source_model=Laplace())
     """
 
-    def evaluate(self, power: Array, shares: Array) -> tuple[float, Array]:
+    def evaluate(self, power: Array, shares: Array) -> tuple[Array, Array]:
         # The weights go as the inverse amplitude, so the square of the floor bounds them alike.
         amplitude = namespace(power).sqrt(_floored(power, VARIANCE_FLOOR**2))
         return 2 * _total(amplitude, shares), _floored(1 / amplitude, VARIANCE_FLOOR**2)
@@ -89,7 +89,7 @@ class Gauss(SourceModel):
     AuxIVA(source_model=Gauss())
     """
 
-    def evaluate(self, power: Array, shares: Array) -> tuple[float, Array]:
+    def evaluate(self, power: Array, shares: Array) -> tuple[Array, Array]:
         variance = _floored(power)
         return _total(namespace(power).log(variance), shares), _floored(1 / variance)
 
@@ -120,7 +120,7 @@ class SubBand(SourceModel):
         self.band_width = band_width
         self.full_band = full_band
 
-    def evaluate(self, power: Array, shares: Array) -> tuple[float, Array]:
+    def evaluate(self, power: Array, shares: Array) -> tuple[Array, Array]:
         check_number(self.full_band, "full_band", 0, 1)
         sizes = shares[:, None, None]
         local = (1 - self.full_band) / _with_neighbours(sizes)
@@ -161,7 +161,7 @@ class NMF(SourceModel):
         self.n_basis = n_basis
         self.random_state = random_state
 
-    def evaluate(self, power: Array, shares: Array) -> tuple[float, Array]:
+    def evaluate(self, power: Array, shares: Array) -> tuple[Array, Array]:
         xp = namespace(power)
         n_bins, n_sources, n_frames = power.shape
         if not hasattr(self, "spectra_"):
@@ -169,7 +169,7 @@ class NMF(SourceModel):
         spectra, activations = contiguous(self.spectra_), contiguous(self.activations_)
         weights = empty((n_sources, n_bins, n_frames), power)
 
-        def refine(k: int) -> float:
+        def refine(k: int) -> Array:
             # One multiplicative step on each factor; both lower the Itakura-Saito divergence.
             T, H, precision = spectra[k], activations[k], weights[k]
             observed = _floored(power[:, k], VARIANCE_FLOOR)
@@ -222,9 +222,9 @@ def mean_over_bands(bands: Array, shares: Array) -> Array:
     return (shares @ bands.reshape(len(bands), -1)).reshape(1, *bands.shape[1:])
 
 
-def _total(costs: Array, shares: Array) -> float:
+def _total(costs: Array, shares: Array) -> Array:
     """Sum over sources, and average over bins and frames."""
-    return float(to_host(shares) @ to_host(costs.mean(-1)).sum(1, dtype=float))
+    return weighted_sum(costs.mean(-1), shares[:, None])
 
 
 SOURCE_MODELS = {"laplace": Laplace, "gauss": Gauss, "subband": SubBand, "nmf": NMF}

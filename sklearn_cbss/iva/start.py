@@ -16,7 +16,8 @@ from .updates import UpdateRule
 #: The sources' envelopes are first learnt from every other one of this many strongest bins.
 N_STRONG_BINS = 640
 N_ENVELOPE_ITERATIONS = 8
-N_BAND_ITERATIONS = 3
+#: Iterations of the sub-band model before each further alignment.
+SHARPENINGS = [3]
 #: With fewer bins a frame's variance is too uncertain for the Gauss model.
 MIN_GAUSS_BINS = 4
 
@@ -51,12 +52,14 @@ def aligned_start(
     report: Report,
     align: Callable[[Array], Array],
 ) -> Array:
-    """Align, sharpen the envelopes with a few sub-band iterations, and align again."""
+    """Align; then sharpen the envelopes with a few sub-band iterations, and align again."""
     demixing = align(envelope_start(mixture, energies, rule, report))
-    sharpened, _ = minimize(
-        mixture, demixing, _settling(rule), SubBand(), max_iter=N_BAND_ITERATIONS, report=report
-    )
-    return align(sharpened.demixing)
+    for n_iter in SHARPENINGS:
+        sharpened, _ = minimize(
+            mixture, demixing, _settling(rule), SubBand(), max_iter=n_iter, report=report
+        )
+        demixing = align(sharpened.demixing)
+    return demixing
 
 
 def given_start(filters: Array, mixture: WhiteMixture) -> Array:

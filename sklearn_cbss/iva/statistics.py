@@ -140,8 +140,10 @@ class Statistics:
         return self._block.covariances(self._weights)
 
     @cached_property
-    def _factors(self) -> Factors:
-        return factorize(self.covariances)
+    def _factors(self) -> list[Factors]:
+        if len(self.covariances) >= BLAS_SIZE:  # all at once would overflow the cache
+            return [factorize(V) for V in self.covariances]
+        return [Factors(*parts) for parts in zip(*factorize(self.covariances))]
 
     def outputs(self, demixing: Array) -> "Outputs":
         """Follow the outputs ``y = W x`` through source-steering steps.

@@ -101,7 +101,7 @@ class IP(UpdateRule):
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         factors, mixing = statistics._factors, right_inverse(demixing)
         for m in range(len(demixing)):
-            demixing[m] = _projection(factors.of(m), mixing[:, m])
+            demixing[m] = _projection(factors[m], mixing[:, m])
             if m + 1 < len(demixing):
                 _follow_row(mixing, demixing[m], m)
         return demixing
@@ -133,7 +133,7 @@ class IP2(UpdateRule):
         for pair in _pairs(len(demixing), statistics.iteration):
             # Each new w lies in the span of V⁻¹ times the pair's columns of W⁻¹.
             columns = take_rows(mixing.swapaxes(0, 1), pair)
-            spans = stack([solve(statistics._factors.of(k), columns) for k in pair]).conj()
+            spans = stack([solve(statistics._factors[k], columns) for k in pair]).conj()
             reduced = apply(spans[:, None], columns).swapaxes(1, 2)
             # These are inverse covariances, so each source takes the other's eigenvector.
             h = _best_pair(*reduced)
@@ -230,10 +230,10 @@ class IPA(UpdateRule):
         outputs = statistics.outputs(demixing)
         for m in range(len(demixing)):
             cross, gram = outputs.moments([m])
-            c = _adjustment(factors.of(m), mixing, cross[:, 0], gram[:, 0, 0], m)
+            c = _adjustment(factors[m], mixing, cross[:, 0], gram[:, 0, 0], m)
             outputs.steer([m], c[:, None])
             mixing[:, m] = apply(mixing, c)
-            outputs.demixing[m] = _projection(factors.of(m), mixing[:, m])
+            outputs.demixing[m] = _projection(factors[m], mixing[:, m])
             if m + 1 < len(demixing):
                 _follow_row(mixing, outputs.demixing[m], m)
         return outputs.demixing

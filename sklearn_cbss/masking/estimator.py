@@ -7,7 +7,16 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, permuted, to_host
+from .._arrays import (
+    Array,
+    cast,
+    contiguous,
+    dtype_like,
+    empty,
+    move_like,
+    permuted,
+    to_host,
+)
 from .._parallel import map_blocks
 from .._progress import Callback, Monitor
 from .._spectral import SpectralEstimator
@@ -153,8 +162,8 @@ class SpatialMixture(SpectralEstimator):
         references = axes.dewhitener[:, channels, None]
         if not are_microphones:
             # What the mixture holds beyond a rough source is its echo, or in noisy bins noise.
-            shares = np.sqrt(noise_powers[:, :1] / (noise_powers[:, :1] + spectra[:, 0] + 1e-300))
-            references += shares[..., None, None] * (axes.dewhitener[:, 1:, None] - references)
+            noisiness = _noisiness(noise_powers[:, :1], spectra[:, 0])[..., None, None]
+            references += noisiness * (axes.dewhitener[:, 1:, None] - references)
         rows = (references @ as_matrices(model.covariances[:, :-1]))[:, :, 0]
         images = axes.dewhitener @ rows.conj().mT  # E[x y*], over each source's variance
         own = images[:, channels, np.arange(n_sources)].real[:, None]
@@ -261,6 +270,10 @@ def check_count(n_components: Any) -> int | None:
         return None
     check_integer(n_components, 'n_components, if not "auto",', 1, MAX_COMPONENTS)
     return n_components
+
+
+def _noisiness(noise: Array, sources: Array) -> Array:
+    return np.sqrt(noise / (noise + sources + 1e-300))
 
 
 def _powers(axes: PrincipalAxes, covariances: Array) -> Array:

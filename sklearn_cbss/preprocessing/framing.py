@@ -87,14 +87,15 @@ class Framing:
         fft = _fft(hops)
         return permuted(fft.rfft(frames) if self.onesided else fft.fft(frames), (1, 2, 0))
 
-    def analyse(self, X: Array) -> Array:
+    def analyse(self, X: Array, bin_step: int = 1) -> Array:
         """``(n_samples, n_channels)`` to ``(n_frames, n_bins, n_channels)``."""
         n_frames, n_channels = self.n_frames(len(X)), X.shape[1]
-        layout = empty((n_channels, n_frames, self.n_bins), X, dtype_like(X, complex=True))
+        shape = n_channels, n_frames, -(-self.n_bins // bin_step)
+        layout = empty(shape, X, dtype_like(X, complex=True))
         result = permuted(layout, (1, 2, 0))
 
         def fill(frames: slice) -> None:
-            result[frames] = self.spectra(self.hops(X, frames))
+            result[frames] = self.spectra(self.hops(X, frames))[:, ::bin_step]
 
         map_blocks(fill, split(n_frames, 8 * self.n_fft * n_channels, X), X)
         return result

@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, dtype_like, empty, is_complex, to_host
-from .._tags import SpectraOutMixin, StageTags
+from .._tags import SpectraOutMixin, StageTags, transformer_tags
 from .._validation import (
     MAX_N_FFT,
     SPECTRA,
@@ -157,6 +157,5 @@ class STFT(SpectraOutMixin, TransformerMixin, BaseEstimator):
         return framing.synthesise(lambda frames: spectra[frames], result)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = []
+        tags = transformer_tags(super().__sklearn_tags__(), preserves_dtype=False)
         return StageTags.extending(tags, makes_spectra=True)

@@ -122,8 +122,7 @@ def find_drifts(pieces: Mapping[int, Array], rate: float, known: Clocks) -> Cloc
             drift, is_drifting = drift + step, True
             corrected = cross * np.exp(1j * drift * np.outer(times, frequencies)).astype("F")
         scores = scipy.fft.irfft(corrected.sum(0), 2 * hop)
-        sign = -1 if -scores.min() > CLEARLY_BETTER * scores.max() else 1
-        scores *= sign
+        scores *= (sign := _polarity(scores))
         offset = (scores.argmax() + hop) % (2 * hop) - hop
         is_off = known.offsets[channel] != known.offsets[earlier]
         is_off |= abs(offset) > ACOUSTIC_SECONDS * rate
@@ -144,6 +143,10 @@ def _chained(compare: Callable[[int, int], _Difference], otherwise: Array) -> Cl
                 clocks.signs[channel] = clocks.signs[earlier] * difference[2]
                 break
     return clocks
+
+
+def _polarity(scores: Array) -> int:
+    return -1 if -scores.min() > CLEARLY_BETTER * scores.max() else 1
 
 
 def _has_peak(scores: Array) -> bool:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like
 from .._filtering import filter_signals, filter_spectra
-from .._tags import StageTags
+from .._tags import StageTags, transformer_tags
 from .._threads import own_threads
 from .._validation import (
     MAX_WIDTH,
@@ -173,9 +173,8 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return super().get_feature_names_out(input_features)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
+        tags = transformer_tags(super().__sklearn_tags__())
         tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return StageTags.extending(tags, convolutive=False)
 
 

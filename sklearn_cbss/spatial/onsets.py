@@ -23,6 +23,8 @@ ABOVE_NOISE, ECHO_DECAY = 4.0, 0.8
 UPSAMPLING, MAX_DELAY = 8, 0.35
 #: The fit that chance gives, and the cells that a frame needs for half of its fit.
 CHANCE_FIT, HALF_EVIDENCE = 0.1, 15.0
+#: The phases where nothing sets in are averaged over this many frames and neighbouring bins.
+N_DIFFUSE_FRAMES, DIFFUSE_BINS = 256, 15
 #: Places whose phases are this alike count as one.
 SAME_PLACE = 0.9
 
@@ -79,11 +81,8 @@ class Onsets:
             signs = phasors(spectra[frames], self.bins / seconds, level_delay)
             return signs[:, self.second] * signs[:, self.first].conj()
 
-        # Echo and noise come from all around, which makes low bins look like a talker broadside.
-        some = np.arange(0, len(spectra), -(-len(spectra) // 256))
-        is_diffuse = (weights[some] == 0)[:, None]
-        diffuse = (phases_of(some) * is_diffuse).sum(0) / (is_diffuse.sum(0) + 1e-9)
-        diffuse = uniform_filter1d(diffuse, 15).astype(np.complex64)
+        some = np.arange(0, len(spectra), -(-len(spectra) // N_DIFFUSE_FRAMES))
+        diffuse = _diffuse(phases_of(some), weights[some])
         #: (n_frames, n_pairs, n_bins), the frames with the most onsets first
         self.phases = np.ascontiguousarray((phases_of(frames) - diffuse) * weights[frames, None])
         total = self.phases.sum(0) + diffuse * weights[frames].sum(0)
@@ -133,6 +132,13 @@ class Onsets:
     def _expected(self, delays: Array) -> Array:
         steering = steering_phases(delays, self.bins / self.seconds)
         return _as_rows(steering[:, self.second] * steering[:, self.first].conj())
+
+
+def _diffuse(phases: Array, weights: Array) -> Array:
+    """Echo and noise come from all around, which makes low bins look like a talker broadside."""
+    is_diffuse = (weights == 0)[:, None]
+    means = (phases * is_diffuse).sum(0) / (is_diffuse.sum(0) + 1e-9)
+    return uniform_filter1d(means, DIFFUSE_BINS).astype(np.complex64)
 
 
 def _as_rows(phases: Array) -> Array:

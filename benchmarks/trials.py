@@ -1,0 +1,206 @@
+"""The scenes of the ablation. A trial takes the speech files and a seed, and gives a score in dB."""
+
+from functools import cache, partial
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.signal import resample_poly
+
+from sklearn_cbss import (
+    AudioSeparator,
+    AuxIVA,
+    ConstrainedNcFastICA,
+    LiveSeparator,
+    SpectralSeparator,
+)
+from sklearn_cbss.datasets import make_array_signals, make_convolutive_mixture, make_fm_mixture
+from sklearn_cbss.metrics import si_sdr
+
+from . import antennas
+from .field import gain
+from .rooms import RATE, make_scene, simulated_room
+from .situations import SITUATIONS, Situation, make_situation
+
+situation = cache(make_situation)
+
+
+@cache
+def room(speech, n_talkers, n_microphones, seed, seconds=10, snr=20):
+    return make_scene(speech, simulated_room, n_talkers, n_microphones, seed, seconds, snr)
+
+
+def fixed(X, count, **options):
+    return SpectralSeparator(AuxIVA(count, **options)).fit_transform(X)
+
+
+def counted(X, count):
+    return AudioSeparator(sample_rate=RATE).fit_transform(X)
+
+
+def told(X, count):
+    return AudioSeparator(count, sample_rate=RATE).fit_transform(X)
+
+
+def live(X, count):
+    separator = LiveSeparator(count)
+    return separator.process(np.pad(X, [(0, separator.latency_), (0, 0)]))[separator.latency_ :]
+
+
+def in_room(n_talkers, n_microphones, separate=fixed, fault=None, part=slice(None), **options):
+    """A `fault` turns the scene and a generator into the recording. Only a `part` is scored."""
+
+    def trial(speech, seed):
+        scene = room(speech, n_talkers, n_microphones, seed, **options)
+        X = fault(scene.data.copy(), scene, np.random.default_rng(seed)) if fault else scene.data
+        outputs = separate(X, n_talkers)
+        return gain(scene.sources[part], outputs[part], scene.data[part, 0])
+
+    return trial
+
+
+def in_situation(which, separate=counted):
+    def trial(speech, seed):
+        scene = situation(speech, which, seed)
+        return gain(scene.sources, separate(scene.data, which.n_talkers), scene.data[:, 0])
+
+    return trial
+
+
+def synthetic(separate=fixed, **options):
+    def trial(speech, seed):
+        scene = make_convolutive_mixture(random_state=seed, **options)
+        return gain(scene.sources, separate(scene.data, scene.sources.shape[1]), scene.data[:, 0])
+
+    return trial
+
+
+def ending(change, seconds=2):
+    """A fault of the last channel in the last seconds."""
+
+    def fault(X, scene, rng):
+        X[-seconds * RATE :, -1] = change(X[-seconds * RATE :], rng)
+        return X
+
+    return fault
+
+
+def hiss(X, rng, level):
+    return level * rng.standard_normal(len(X))
+
+
+def beside(make_channel):
+    return lambda X, scene, rng: np.column_stack([X, make_channel(X, rng)])
+
+
+def levelled_mix(X, rng):
+    return X.mean(1) / np.sqrt(uniform_filter1d(X.mean(1) ** 2, RATE // 2) + 1e-2)
+
+
+def second_recorder(late, drift):
+    def fault(X, scene, rng):
+        times, fine = late * RATE + np.arange(len(X)) * (1 + drift), resample_poly(X[:, 2:], 16, 1)
+        X[:, 2:] = fine[np.minimum(np.rint(16 * times).astype(int), len(fine) - 1)]
+        return X
+
+    return fault
+
+
+def at_rate(factor, **options):
+    def separate(X, count):
+        separator = SpectralSeparator(AuxIVA(count), **options)
+        return resample_poly(separator.fit_transform(resample_poly(X, factor, 1)), 1, factor)
+
+    return separate
+
+
+def layered(separate, seconds, layout, scored=slice(None)):
+    """Talkers on four microphones, each with ``(gains of the microphones, first second heard)``."""
+
+    def trial(speech, seed):
+        images = room(speech, len(layout), 4, seed, seconds).images.copy()
+        for image, (gains, start) in zip(images, layout):
+            image *= gains
+            image[: start * RATE] = 0
+        X = images.sum(0) + 0.02 * np.random.default_rng(seed).standard_normal(images[0].shape)
+        outputs, gains = separate(X, len(layout)), []
+        for image, (_, start) in list(zip(images, layout))[scored]:
+            best = image[start * RATE :, [image.var(0).argmax() if np.ndim(layout[0][0]) else 0]]
+            gains.append(gain(best, outputs[start * RATE :], X[start * RATE :, 0]))
+        return np.mean(gains)
+
+    return trial
+
+
+def with_fan(speech, seed):
+    images, rng = room(speech, 2, 4, seed).images, np.random.default_rng(seed)
+    noise = uniform_filter1d(rng.standard_normal((len(images[0]), 1)), 8, axis=0)
+    fan = make_convolutive_mixture(n_channels=4, sources=noise, random_state=seed).data
+    X = images[0] + 1.5 * fan / fan.std() + hiss(fan, rng, 0.02)[:, None] * [1, -1, 1, -1]
+    return gain(images[0][:, :1], fixed(X, 1), X[:, 0])
+
+
+def on_link(link):
+    def trial(speech, seed):
+        scenes = (antennas.make_link(link, 10 * seed + k) for k in range(10))
+        return np.mean([antennas.sinr(scene, antennas.constrained(scene)) for scene in scenes])
+
+    return trial
+
+
+def one_degree_apart(speech, seed):
+    scene = make_fm_mixture(random_state=seed)
+    ica = ConstrainedNcFastICA(scene.sources.shape[1], references=scene.references)
+    return si_sdr(scene.sources, ica.fit_transform(scene.data))
+
+
+def drifting(speech, seed):
+    ratios, ica = [], ConstrainedNcFastICA()
+    for turn in range(12):
+        angles = np.add([-25, 5, 40], 2 * turn)
+        block = make_array_signals(
+            200, angles=angles, powers=[1, 1e4, 1], random_state=100 * seed + turn
+        )
+        outputs = ica.partial_fit(block.data).transform(block.data)
+        if not turn:
+            order = abs(block.sources.conj().T @ outputs).argmax(1)
+        ratios.append(si_sdr(block.sources, outputs[:, order], wanted=range(3)))
+    return np.mean(ratios)
+
+
+BEFORE, DURING = slice(7 * RATE), slice(-RATE, None)
+FAR = np.full((4, 4), 0.1) + 0.9 * np.eye(4)
+ROOMS = {f"{k} on {m}": in_room(k, m) for k, m in [(2, 2), (3, 3), (4, 4), (2, 4)]}
+ROOMS["2 on 2, 5 dB SNR"] = in_room(2, 2, snr=5)
+ROOMS["2 on 4, long echo"] = in_situation(Situation(2, 4, 10, rt60=0.6), fixed)
+ROOMS["tones and drums"] = synthetic(sources=["tones", "percussion"])
+FIELD = {name: in_situation(which) for name, which in SITUATIONS.items() if len(which.route) == 1}
+LINKS = {name: on_link(link) for name, link in antennas.LINKS.items()}
+OTHERS = {
+    "3 on 3, Gauss model": in_room(3, 3, partial(fixed, source_model="gauss")),
+    "4 on 32, no count": synthetic(lambda X, count: fixed(X, None), n_sources=4, n_channels=32),
+    "48 kHz, no rate given": in_room(2, 2, at_rate(3)),
+    "16 kHz sound at 48 kHz": in_room(2, 2, at_rate(3, sample_rate=48000)),
+    "an offset": in_room(2, 2, fault=lambda X, *_: X + np.array([2, -1])),
+    "a hissing channel": in_room(2, 2, fault=beside(partial(hiss, level=3))),
+    "a levelled mix as a channel": in_room(2, 4, fault=beside(levelled_mix)),
+    "2 s of hiss": in_room(2, 2, fault=ending(partial(hiss, level=0.3)), part=BEFORE),
+    "2 s of mono": in_room(2, 2, fault=ending(lambda X, rng: X[:, 0]), part=BEFORE),
+    "2 s at half gain": in_room(2, 2, fault=ending(lambda X, rng: X[:, 1] / 2), part=BEFORE),
+    "during a dropout": in_room(2, 4, fault=ending(lambda X, rng: 0), part=DURING),
+    "a talker 15 dB down": layered(fixed, 10, [(1, 0), (0.18, 0)], slice(1, 2)),
+    "a talker in the last 10 of 100 s": layered(fixed, 100, [(1, 0)] * 3 + [(1, 90)], slice(3, 4)),
+    "a talker in the last 16 of 400 s": layered(counted, 400, [(1, 0), (1, 384)], slice(1, 2)),
+    "a close microphone each": layered(fixed, 10, [(gains, 0) for gains in FAR]),
+    "a talker and a louder fan": with_fan,
+    "a dry room": synthetic(counted, rt60=0.05, snr=50),
+    "music, counted": synthetic(counted, sources=["tones", "percussion"]),
+    "2 on 2, anywhere around the pair": in_room(2, 2, counted),
+    "a recorder 1 s late": in_room(2, 4, told, second_recorder(1, 0), slice(RATE, -RATE)),
+    "a clock 50 ppm off": in_room(2, 4, told, second_recorder(0, 50e-6), seconds=30),
+    "a microphone wired in reverse": in_room(3, 2, told, lambda X, *_: X * [1, -1]),
+    "a change of seats": in_situation(SITUATIONS["a change of seats, 2 on 4"], told),
+    "live, 2 on 2": in_room(2, 2, live, part=slice(10 * RATE, None), seconds=20),
+    "two signals 1 degree apart": one_degree_apart,
+    "signals that drift": drifting,
+}
+TRIALS = ROOMS | FIELD | LINKS | OTHERS
