@@ -1,38 +1,14 @@
 """What each stage and heuristic earns: ``python -m benchmarks.ablation SPEECH_FOLDER``."""
 
-import warnings
 from argparse import ArgumentParser
-from contextlib import ExitStack, contextmanager
-from unittest.mock import patch
 
 import numpy as np
 from joblib import Parallel, delayed
 
 from .harness import write_table
 from .rooms import audio_files
-from .stages import STAGES
+from .stages import STAGES, scores
 from .trials import TRIALS
-
-
-@contextmanager
-def without(stage):
-    with ExitStack() as stack:
-        for name, value in stage.replacements.items():
-            stack.enter_context(patch(f"sklearn_cbss.{name}", value))
-        yield
-
-
-def scores(speech, scene, seed, stages):
-    """With everything, and then without each stage. A refusal scores as the mixture does."""
-    warnings.simplefilter("ignore")
-    results = [TRIALS[scene](speech, seed)]
-    for name in stages:
-        with without(STAGES[name]):
-            try:
-                results.append(TRIALS[scene](speech, seed))
-            except ValueError:
-                results.append(0)
-    return results
 
 
 def main():

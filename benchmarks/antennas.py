@@ -16,7 +16,7 @@ FAILURE = 10
 
 
 class Link(NamedTuple):
-    wanted: str = "qam16"
+    wanted: str = "16qam"
     decibels: tuple[float, ...] = (18, 33, 24)  # over the noise; the wanted signal's first
     n_antennas: int = 6
     n_samples: int = 600

@@ -27,10 +27,15 @@ class Race(NamedTuple):
     size: str
     ours: Cost
     theirs: Cost
+    matched: Cost | None = None  # ours in the peer's precision, where that is not our default
 
     @property
     def ratio(self):
         return self.theirs.seconds / self.ours.seconds
+
+    @property
+    def matched_ratio(self):
+        return self.theirs.seconds / (self.matched or self.ours).seconds
 
 
 def timed(function):
@@ -58,7 +63,9 @@ def peak_memory(function):
 
 
 def cost(function):
-    return Cost(best_time(function), peak_memory(function))
+    """Long runs are not repeated for their memory."""
+    seconds = best_time(function)
+    return Cost(seconds, peak_memory(function)) if seconds < 20 else Cost(seconds)
 
 
 def cost_by_difference(run, n_iter):

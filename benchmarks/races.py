@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import soundfile
@@ -63,7 +64,6 @@ def iterations():
                 ("iss2", MODEL_SIZES),
             ]
         ),
-        ("IP, double precision", pra, {**ip, "precision": "double"}, auxiva, MODEL_SIZES),
         (
             "IP, Gauss",
             pra,
@@ -82,7 +82,9 @@ def iterations():
                 theirs = cost_by_difference(partial(run_peer, X), 10 if seconds < 60 else 4)
             else:
                 theirs = cost_between_callbacks(partial(run_peer, X), 3)
-            yield Race(f"{what}, per iteration", peer, f"{seconds} s × {n_channels}", ours, theirs)
+            matched = cost_between_callbacks(partial(textbook, X, precision="double", **options), 8)
+            size = f"{seconds} s × {n_channels}"
+            yield Race(f"{what}, per iteration", peer, size, ours, theirs, matched)
 
 
 def default_separator():
@@ -97,19 +99,19 @@ def default_separator():
         (70, 3),
         (600, 2),
         (12, 16, 2),
+        (9, 12),
+        (10, 16),
+        (10, 32),
     ]
     for seconds, n_channels, *count in sizes:
         X, k = audio(seconds, n_channels, *count), count[0] if count else n_channels
         size, separator = f"{seconds} s × {n_channels}", SpectralSeparator(AuxIVA(k))
-        ours, theirs = (
-            cost(partial(separator.fit_transform, X)),
-            cost(partial(peers.separate, X, k)),
-        )
-        yield Race("SpectralSeparator, defaults", "pyroomacoustics and SciPy", size, ours, theirs)
+        double = SpectralSeparator(AuxIVA(k, precision="double"))
+        ours, matched = (cost(partial(each.fit_transform, X)) for each in (separator, double))
+        theirs, peer = cost(partial(peers.separate, X, k)), "pyroomacoustics and SciPy"
+        yield Race("SpectralSeparator, defaults", peer, size, ours, theirs, matched)
         if seconds not in (3, 16, 70):
             continue
-        ours = cost(partial(SpectralSeparator().fit_transform, X.astype("f")))
-        yield Race("SpectralSeparator, float32", "pyroomacoustics and SciPy", size, ours, theirs)
         apply = partial(np.einsum, "fkm,nfm->nfk", separator.components_)
         theirs = cost(partial(peers.through_stft, X, apply))
         for method in ["transform", "inverse_transform"]:
@@ -161,6 +163,12 @@ def real_ica():
         for size in sizes:
             pair = [make(random_state=0, **options) for make in (NcFastICA, FastICA)]
             yield _same_call(what, "FastICA", *pair, "fit", signals(*size, dtype))
+    for n_samples, n_features in [(100, 100), (2000, 2000), (400, 4096), (150, 20_000)]:
+        rng = np.random.default_rng(1)
+        X = rng.laplace(size=(n_samples, 30)) @ rng.standard_normal((30, n_features))
+        X += 0.3 * rng.standard_normal(X.shape)
+        pair = [make(min(30, n_samples // 20), random_state=0) for make in (NcFastICA, FastICA)]
+        yield _same_call("NcFastICA, square and wide", "FastICA", *pair, "fit", X)
     for size in some:
         X = signals(*size)
         pair = [make(random_state=0).fit(X) for make in (NcFastICA, FastICA)]
@@ -194,7 +202,10 @@ def complex_ica():
                 partial(plain_ica.likelihood, X),
             ),
         ]:
-            yield Race(what, "plain NumPy", size, cost(partial(estimator.fit, X)), cost(plain))
+            fit = partial(estimator.fit, X)
+            with patch("sklearn_cbss.ica.base.MANY_SAMPLES", np.inf):
+                matched = cost(fit)
+            yield Race(what, "plain NumPy", size, cost(fit), cost(plain), matched)
 
 
 def model_selection():
@@ -207,8 +218,11 @@ def model_selection():
         return Cost(best_time(lambda: search.fit(X), budget=5))
 
     ours, what = search(NcFastICA(), 2), "Grid search, n_jobs=2"
-    yield Race(what, "the same on FastICA", "18 fits", ours, search(FastICA(), 2))
-    yield Race(what, "ours with n_jobs=1", "18 fits", ours, search(NcFastICA(), 1))
+    peer = "the same on FastICA"
+    yield Race(what, peer, "18 fits", ours, search(FastICA(), 2))
+    yield Race(
+        "Grid search, n_jobs=1", peer, "18 fits", search(NcFastICA(), 1), search(FastICA(), 1)
+    )
     ica = NcFastICA(random_state=0).fit(X)
     plain = cost(lambda: np.linalg.lstsq(X - X.mean(0), ica.transform(X)))
     yield Race(

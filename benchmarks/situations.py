@@ -20,7 +20,7 @@ class Situation(NamedTuple):
     rt60: float = 0.3
     snr: float = 25
     in_turns: bool = False
-    #: The first talker's azimuths against their seat, each held for an equal share of the time.
+    #: The first talker's azimuths against their seat, each held for an equal fraction of the time.
     route: tuple[float, ...] = (0,)
 
 

@@ -3,6 +3,7 @@
 import warnings
 from argparse import ArgumentParser
 
+import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import gmean
 
@@ -14,32 +15,36 @@ from .scaling import STUDIES
 def summarise(races):
     groups = {}
     for race in races:
-        groups.setdefault((race.what, race.peer), []).append(race.ratio)
+        groups.setdefault((race.what, race.peer), []).append([race.ratio, race.matched_ratio])
     rows = [
-        [*key, f"{gmean(ratios):.1f}", f"{min(ratios):.1f}", f"{max(ratios):.1f}"]
-        for key, ratios in groups.items()
+        [*key, *(f"{of(ratios):.1f}" for ratios in np.transpose(pairs) for of in (gmean, min))]
+        for key, pairs in groups.items()
     ]
-    write_table("speed", ["What", "Peer", "Times faster", "Worst size", "Best size"], rows)
+    header = ["Times faster", "Worst size", "At equal precision", "Worst size"]
+    write_table("speed", ["What", "Peer", *header], rows)
     write_table(
         "speed_by_size",
-        ["What", "Size", "Ours, ms", "Peer, ms", "Ours, MiB", "Peer, MiB"],
+        ["What", "Size", "Ours, ms", "Ours, double", "Peer, ms", "Ours, MiB", "Peer, MiB"],
         [
             [
                 r.what,
                 r.size,
-                *(f"{1e3 * c.seconds:.4g}" for c in r[3:]),
-                *(_memory(c) for c in r[3:]),
+                *(f"{1e3 * c.seconds:.4g}" if c else "" for c in (r.ours, r.matched, r.theirs)),
+                *(_memory(c) for c in (r.ours, r.theirs)),
             ]
             for r in races
         ],
     )
     figure = Figure(figsize=(9, 0.27 * len(groups) + 0.8), layout="constrained")
     ax = figure.subplots()
-    for index, ratios in enumerate(groups.values()):
+    for index, pairs in enumerate(groups.values()):
+        ratios, matched = np.transpose(pairs)
+        ax.plot(gmean(matched), index, "|", color="C1", markersize=11, markeredgewidth=2)
         ax.plot(ratios, [index] * len(ratios), ".", color="silver")
         ax.plot(gmean(ratios), index, "o", color="C0")
     ax.set_yticks(range(len(groups)), [f"{what} : {peer}" for what, peer in groups], fontsize=9)
-    ax.set(xscale="log", xlabel="times faster (each size, and their mean)", ylim=(len(groups), -1))
+    ax.set(xscale="log", ylim=(len(groups), -1))
+    ax.set_xlabel("times faster: each size, their mean (dot), at equal precision (bar)")
     ax.axvline(1, color="black", linewidth=0.8)
     ax.grid(axis="x")
     save_figure(figure, "speed")
@@ -59,6 +64,7 @@ def main():
     for race in (race for part in RACES if part.__name__ in only for race in part()):
         print(
             f"{race.what} | {race.size} | {1e3 * race.ours.seconds:.3g} ms | {race.ratio:.1f}×",
+            f"({race.matched_ratio:.1f}×)",
             flush=True,
         )
         races.append(race)

@@ -1,12 +1,15 @@
 """Each stage and heuristic: the scenes on which it may matter, and how to take it out."""
 
+import warnings
+from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 from sklearn_cbss.spatial.counting import Floor
 
-from .trials import FIELD, LINKS, ROOMS
+from .trials import FIELD, LINKS, ROOMS, TRIALS
 
 
 class Stage(NamedTuple):
@@ -46,10 +49,10 @@ STAGES = {
     "Start: sharpen and align again": stage(ROOMS, "iva.start.SHARPENINGS", []),
     "Alignment, all of it": stage(ROOMS, "iva.separation.align_bins", argument(0)),
     "Alignment: the search for cuts": stage(ROOMS, "iva.alignment._undo_swaps", no_swaps),
-    "Alignment: harmonics": stage(ROOMS, "iva.alignment.HARMONICS", []),
     "Alignment: delays": stage(ROOMS, "iva.alignment.DELAY_WEIGHT", 0),
-    "Alignment: fractions of the power": stage(ROOMS, "iva.envelopes.FRACTION_NORM", 0),
-    "Alignment: amplitudes": stage(ROOMS, "iva.envelopes.AMPLITUDE_NORM", 0),
+    "Alignment: less the loudness of the mixture": stage(
+        ROOMS, "iva.envelopes._apart_from", argument(0)
+    ),
     "Alignment: a second round": stage(ROOMS, "iva.alignment.N_ROUNDS", 1),
     "Alignment: loudness": stage(SPARE, "iva.alignment.LOUDNESS_WEIGHT", 0),
     "Alignment after a full-band model": stage(
@@ -58,10 +61,10 @@ STAGES = {
     "Momentum": stage(ROOMS, "iva.solver.MAX_MOMENTUM", 0),
     "Faint bins count for less": stage("16 kHz sound at 48 kHz", "iva.mixture.FAINT", 1e-30),
     "Spare outputs": stage(SPARE, "iva.separation.n_separated", argument(0)),
-    "The return of echo": stage(SPARE, "iva.separation.echo_returns", no_echo),
+    "The return of echo": stage(SPARE, "iva.selection.echo_returns", no_echo),
     "The choice of outputs": stage(
         [*SPARE, "a talker and a louder fan"],
-        "iva.separation.choose_sources",
+        "iva.selection.choose_sources",
         lambda power, count, wanted: np.arange(count),
     ),
     "The choice of microphones": stage(
@@ -107,7 +110,7 @@ STAGES = {
         FIELD, "spatial.onsets._diffuse", constant(np.float32(0))
     ),
     "Counting: what the fixed filter finds": stage(
-        "2 on 2, anywhere around the pair", "iva.separation.count_unclaimed", constant(0)
+        "2 on 2, anywhere around the pair", "iva.selection.count_unclaimed", constant(0)
     ),
     "Counting: breadth of a voice": stage("music, counted", "spatial.talkers.MIN_BREADTH", 0),
     "A fixed filter before the mixture": stage(
@@ -134,7 +137,6 @@ STAGES = {
     "ICA: fixed-point warm-up": stage(LINKS, "ica.descent.N_WARM_UP_STEPS", 0),
     "ICA: a second start": stage(LINKS, "ica.descent._is_doubtful", constant(False)),
     "ICA: full pull on Gaussian outputs": stage(LINKS, "ica.descent._trusting", argument(0)),
-    "ICA: least variance for them": stage(LINKS, "ica.descent._without_chance", argument(0)),
     "ICA: pinning exact vectors": stage(
         "two signals 1 degree apart", "ica.extraction.reveal_weak_axes", constant(np.False_)
     ),
@@ -142,3 +144,24 @@ STAGES = {
         "signals that drift", "ica.extraction.footprints", lambda components, mixing, *_: mixing.T
     ),
 }
+
+
+@contextmanager
+def without(stage):
+    with ExitStack() as stack:
+        for name, value in stage.replacements.items():
+            stack.enter_context(patch(f"sklearn_cbss.{name}", value))
+        yield
+
+
+def scores(speech, scene, seed, stages):
+    """With everything, and then without each stage. A refusal scores as the mixture does."""
+    warnings.simplefilter("ignore")
+    results = [TRIALS[scene](speech, seed)]
+    for name in stages:
+        with without(STAGES[name]):
+            try:
+                results.append(TRIALS[scene](speech, seed))
+            except ValueError:
+                results.append(0)
+    return results

@@ -1,6 +1,6 @@
-"""The scenes of the ablation. A trial takes the speech files and a seed, and gives a score in dB."""
+"""The scenes of the ablation. A trial turns the speech files and a seed into a score in dB."""
 
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -21,10 +21,10 @@ from .field import gain
 from .rooms import RATE, make_scene, simulated_room
 from .situations import SITUATIONS, Situation, make_situation
 
-situation = cache(make_situation)
+situation = lru_cache(1)(make_situation)
 
 
-@cache
+@lru_cache(1)
 def room(speech, n_talkers, n_microphones, seed, seconds=10, snr=20):
     return make_scene(speech, simulated_room, n_talkers, n_microphones, seed, seconds, snr)
 

@@ -1,15 +1,13 @@
-"""The one validator: types, shapes, sizes and parameters, with errors that name the remedy."""
+"""The one validator of arrays: types, shapes and sizes, with errors that name the remedy."""
 
 import math
-from collections.abc import Collection, Mapping
-from numbers import Integral, Real
+from collections.abc import Collection
 from typing import Any
 
 import array_api_compat
 import numpy as np
 import scipy.sparse
 from sklearn import get_config
-from sklearn.base import clone
 from sklearn.utils.validation import check_array, validate_data
 
 from ._arrays import Array, cast, is_complex, namespace, on_host, to_host, usable_on_device
@@ -22,7 +20,6 @@ _LAYOUTS = {1: "(n_samples,)", 2: SIGNALS, 3: SPECTRA}
 MAX_FEATURES = 4096
 MAX_SPECTRAL_CHANNELS = 128
 MAX_N_FFT = 2**20
-MAX_SAMPLE_RATE = 4_000_000
 #: Data with more features than samples, beyond this ratio, is taken to be transposed.
 MAX_WIDTH = 32
 
@@ -152,52 +149,6 @@ def check_size(
 def check_real_if(real: bool, X: Array) -> None:
     if real and is_complex(X):
         raise ValueError("X is complex, but the fit was on real data. Fit on complex data.")
-
-
-def check_integer(
-    value: Any, name: str, low: int, high: float = np.inf, *, optional: bool = False
-) -> None:
-    if not (optional and value is None):
-        _check_range(value, name, Integral, "an integer", low, high)
-
-
-def check_number(value: Any, name: str, low: float, high: float = np.inf) -> None:
-    _check_range(value, name, Real, "a number", low, high)
-
-
-def check_reference_channel(requested: Any, n_channels: int) -> int | None:
-    """The channel that was asked for, or None for ``"auto"``."""
-    if isinstance(requested, str) and requested == "auto":
-        return None
-    check_integer(requested, 'reference_channel, if not "auto",', 0, n_channels - 1)
-    return int(requested)
-
-
-def check_sample_rate(rate: Any, lowest: int = 1) -> None:
-    if rate is not None:
-        check_number(rate, "sample_rate", lowest, MAX_SAMPLE_RATE)
-
-
-def _check_range(value: Any, name: str, kind: Any, noun: str, low: float, high: float) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:
-        limits = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
-        raise ValueError(f"{name} must be {noun} {limits}, got {value!r}.")
-
-
-def check_option(value: Any, name: str, options: Collection[Any]) -> None:
-    if not (isinstance(value, str | bool | np.bool_) and value in options):
-        raise ValueError(f"{name} must be one of {list(options)}, got {value!r}.")
-
-
-def resolve(value: Any, name: str, known: Mapping[str, Any], base: type) -> Any:
-    """A fresh strategy object from its name or from an instance, which stays untouched."""
-    if isinstance(value, base):
-        return clone(value)
-    if isinstance(value, str) and value in known:
-        return known[value]()
-    raise ValueError(
-        f"{name} must be one of {list(known)} or an instance of {base.__name__}, got {value!r}."
-    )
 
 
 def check_unweighted(sample_weight: Any) -> None:

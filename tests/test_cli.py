@@ -14,7 +14,7 @@ import soundfile
 from numpy.testing import assert_allclose
 from scipy.signal import resample_poly
 
-from sklearn_cbss.cli import batch, inputs, main, recording, results
+from sklearn_cbss.cli import batch, inputs, main, recording, writers
 from sklearn_cbss.io import reader
 from sklearn_cbss.metrics import si_sdr
 
@@ -274,10 +274,10 @@ def test_of_two_runs_at_once_the_second_is_refused(options, monkeypatch, capsys)
     first = {}
 
     def write_while_another_run_finishes(*arguments):
-        monkeypatch.setattr(recording, "write_wav_files", results.write_wav_files)
+        monkeypatch.setattr(recording, "write_wav_files", writers.write_wav_files)
         assert main(["separate", "x/mix.wav", "-o", "out", *options]) == 0
         first.update(contents("out"))
-        results.write_wav_files(*arguments)
+        writers.write_wav_files(*arguments)
 
     monkeypatch.setattr(recording, "write_wav_files", write_while_another_run_finishes)
     assert main(["separate", "y/mix.wav", "-o", "out", *options]) == 1
@@ -312,7 +312,7 @@ def test_inputs_on_two_drives():
 def test_a_full_disk_is_named_and_leaves_nothing(monkeypatch, capsys):
     def write_to_a_full_disk(blocks, paths, rate):
         paths[1].symlink_to("/dev/full")
-        results.write_wav_files(blocks, paths, rate)
+        writers.write_wav_files(blocks, paths, rate)
 
     monkeypatch.setattr(recording, "write_wav_files", write_to_a_full_disk)
     assert main(["separate", record(), "-qo", "new/out"]) == 1

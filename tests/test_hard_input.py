@@ -35,8 +35,8 @@ def scene_for(name):
     return real_mixture(5000) if name in ICAS else room(3, duration=4, rt60=0.04)
 
 
-def quality(name, X, sources):
-    Y = SEPARATORS[name]().fit_transform(X)
+def quality(name, X, sources, **options):
+    Y = SEPARATORS[name](**options).fit_transform(X)
     assert (Y.shape, Y.dtype) == (sources.shape, X.dtype)
     return si_sdr(sources - sources.mean(0), Y - Y.mean(0))
 
@@ -103,9 +103,13 @@ def test_double_precision_keeps_a_source_that_single_would_lose(level):
 def test_channels_in_different_units(name, dtype):
     scene = scene_for(name)
     X = (scene.data * [1e-13, 1e-5, 1e-13]).astype(dtype)
-    # Other units give other principal axes, from which deflation takes another order.
-    slack = 10 if name == "deflation" else 1
-    assert quality(name, X, scene.sources) > quality(name, scene.data, scene.sources) - slack
+    options = {}
+    if name == "deflation":  # its order, and so its error, follows the start on the principal axes
+        usual, changed = (SEPARATORS[name]().fit(data) for data in (scene.data, X))
+        axes = changed.whitening_ * [1e-13, 1e-5, 1e-13]
+        start = np.random.RandomState(0).normal(size=(3, 3))
+        options["w_init"] = start @ usual.whitening_ @ np.linalg.inv(axes)
+    assert quality(name, X, scene.sources, **options) > quality(name, scene.data, scene.sources) - 1
 
 
 @every_separator
@@ -127,7 +131,7 @@ def test_single_precision_with_a_large_offset(name):
 
 @every_iva
 def test_low_passed_and_upsampled_audio(name):
-    scene = scene_for(name)
+    scene = room(3, duration=8, rt60=0.04)
     taps = firwin(301, 0.5, window=("kaiser", 14))
     X, sources = (lfilter(taps, 1, signals, axis=0) for signals in (scene.data, scene.sources))
     clean = quality(name, scene.data, scene.sources)
@@ -137,8 +141,7 @@ def test_low_passed_and_upsampled_audio(name):
         resample_poly(s, 3, 1, window=("kaiser", 14)) for s in (scene.data, scene.sources)
     )
     upsampled = SEPARATORS[name]().set_params(stft__n_fft=3072).fit_transform(X.astype("f"))
-    # The one envelope of the Gauss model also sees the resampler's transition band.
-    assert si_sdr(sources, upsampled) > clean - (3 if name == "gauss" else 1.5)
+    assert si_sdr(sources, upsampled) > clean - 0.5
 
 
 @pytest.mark.parametrize("model", MODELS)

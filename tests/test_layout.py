@@ -21,7 +21,8 @@ LAYERS = [
     ["preprocessing"],
     ["_spectral"],
     ["_filtering"],
-    ["_validation", "_entropy", "_progress", "_linalg", "_matching", "_tags"],
+    ["_validation", "_parameters"],
+    ["_entropy", "_progress", "_linalg", "_matching", "_tags"],
     ["_parallel"],
     ["_arrays", "_threads"],
 ]

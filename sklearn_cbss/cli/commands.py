@@ -18,7 +18,8 @@ from ..metrics import si_sdr
 from .batch import Job, run_jobs
 from .inputs import Recording, find_recordings, read_positions
 from .recording import Outcome, describe, separate_recording
-from .results import ResultFolder, write_wav_files
+from .results import ResultFolder
+from .writers import write_wav_files
 
 
 def demo(options: Namespace) -> int:

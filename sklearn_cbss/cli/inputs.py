@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..io.decoding import sound_tracks
-from .results import is_ours, recording_of
+from .results import recording_of
+from .writers import is_ours
 
 #: In a folder, such a file counts as a recording even if it cannot be read, and so gets its error.
 SUFFIXES = re.compile(

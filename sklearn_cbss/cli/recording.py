@@ -20,7 +20,7 @@ from ..plot import SourcesDisplay
 from ..preprocessing import STFT
 from ..preprocessing.framing import FRAME_SECONDS, frame_length
 from .inputs import Recording
-from .results import mark, write_rttm, write_wav_files
+from .writers import mark, write_rttm, write_wav_files
 
 PLOTTED_SECONDS = 30
 

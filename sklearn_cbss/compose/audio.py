@@ -7,15 +7,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, is_complex, move_like, to_host
+from .._parameters import check_number, check_option, check_reference_channel, check_sample_rate
 from .._progress import warn
 from .._threads import own_threads
-from .._validation import (
-    as_array,
-    check_number,
-    check_option,
-    check_reference_channel,
-    check_sample_rate,
-)
+from .._validation import as_array
 from ..iva import AuxIVA
 from ..masking.activity import Loudness
 from ..masking.estimator import MAX_COMPONENTS, check_count
@@ -23,7 +18,7 @@ from ..spatial.geometry import azimuths_of, check_microphones
 from .census import fit_everybody
 from .chain import Chain, Recipe
 from .excerpt import take_excerpt, without_faults
-from .frames import guess_rate
+from .rate import guess_rate
 from .tape import Tape
 from .tracking import Stretch, joined, stretches
 from .waveforms import WaveformEstimator, checked_separator, head_length, in_blocks, with_default

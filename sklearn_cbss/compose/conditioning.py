@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._arrays import Array, move_like, namespace, to_host
 from .._parallel import map_blocks, split
 from ..preprocessing.health import assess
-from ..preprocessing.principal_axes import bin_signals
+from ..preprocessing.spectral_axes import bin_signals
 
 #: A channel has an offset if its mean, over stretches this long, exceeds this part of its spread.
 OFFSET_SAMPLES, MIN_OFFSET = 2**14, 0.25

@@ -7,8 +7,9 @@ import scipy.fft
 from sklearn.base import BaseEstimator, clone
 
 from .._arrays import Array, is_complex, move_like, to_host
+from .._parameters import check_integer, check_number
 from .._threads import own_threads
-from .._validation import as_array, check_integer, check_number
+from .._validation import as_array
 from ..iva import AuxIVA
 from ..masking.leakage import LeakageMask
 from ..preprocessing import STFT

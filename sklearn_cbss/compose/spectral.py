@@ -7,15 +7,17 @@ from sklearn.base import clone
 
 from .._arrays import Array, contiguous, dtype_like, empty, is_single, move_like, namespace
 from .._parallel import memory_budget
+from .._parameters import check_integer, check_sample_rate
 from .._tags import context_of, declared, steps_of
 from .._threads import own_threads
-from .._validation import check_integer, check_real_if, check_sample_rate
+from .._validation import check_real_if
 from ..iva import AuxIVA
 from ..preprocessing import STFT
 from ..preprocessing.framing import frame_length
 from .blocks import with_context
 from .conditioning import Repair, find_offset
-from .frames import USUAL_RATE, guess_rate, margin_of, sample_frames
+from .frames import margin_of, sample_frames
+from .rate import USUAL_RATE, guess_rate
 from .waveforms import WaveformEstimator, with_default
 
 #: However small ``working_memory`` is, a fit may use this many frames.

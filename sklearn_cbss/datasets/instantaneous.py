@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
 from .._arrays import Array
-from .._validation import check_integer, check_option
+from .._parameters import check_integer, check_option
 
 _LEVELS = np.array([-3, -1, 1, 3])
 _CONSTELLATIONS = {

@@ -7,7 +7,8 @@ import scipy.fft
 from sklearn.utils import Bunch, check_random_state
 
 from .._arrays import Array
-from .._validation import as_array, check_integer, check_number, check_option
+from .._parameters import check_integer, check_number, check_option
+from .._validation import as_array
 from ..spatial.geometry import SPEED_OF_SOUND
 from .sounds import SOUNDS
 

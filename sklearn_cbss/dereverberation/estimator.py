@@ -9,11 +9,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, contiguous, dtype_like, empty, move_like, namespace, permuted
 from .._parallel import map_blocks, split
+from .._parameters import check_integer
 from .._tags import SpectraOutMixin, spectral_tags
 from .._threads import own_threads
-from .._validation import as_array, check_bins, check_input, check_integer, check_size
+from .._validation import as_array, check_bins, check_input, check_size
 from ..preprocessing.health import assess
-from ..preprocessing.principal_axes import bin_signals, spectral_axes
+from ..preprocessing.spectral_axes import bin_signals, spectral_axes
 from .prediction import fit_filters, history
 
 #: Only this many principal components predict. More would fit chance, at a cubic cost.

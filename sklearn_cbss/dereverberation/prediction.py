@@ -8,9 +8,9 @@ import numpy as np
 
 from .._arrays import Array, empty, move_like, namespace, squared, to_host
 
-#: No frame counts as fainter than this share of the bin's mean power.
+#: No frame counts as fainter than this fraction of the bin's mean power.
 POWER_FLOOR = 1e-6
-#: On the diagonal, as a share of its mean; a little above the rounding of single precision.
+#: On the diagonal, as a fraction of its mean; a little above the rounding of single precision.
 LOAD = 2e-7
 
 

@@ -11,22 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 from .._arrays import Array, is_complex, is_single, move_like, to_host
 from .._entropy import independence
 from .._filtering import filter_signals
+from .._parameters import check_integer, check_number, check_option
 from .._progress import Monitor
 from .._tags import transformer_tags
-from .._validation import (
-    as_array,
-    check_input,
-    check_integer,
-    check_number,
-    check_option,
-    check_outputs,
-    check_unweighted,
-)
-from ..preprocessing.eigenaxes import PrincipalAxes
+from .._validation import as_array, check_input, check_outputs, check_unweighted
+from ..preprocessing.principal_axes import PrincipalAxes
+from .constraints import Constraints
 from .contrasts import Contrast, resolve_contrast
 from .descent import solve_likelihood
-from .fixed_point import Solution, solve_fixed_point, start_at_references
-from .references import References
+from .fixed_point import Solution, constrained_start, solve_fixed_point
 from .samples import WhiteSamples
 
 #: From here on the fixed point takes its means over complex samples in single precision, whose
@@ -48,7 +41,7 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _check_parameters(self) -> None:
         if not self._counts_signals:
-            check_integer(self.n_components, 'n_components, if not "auto",', 1, optional=True)
+            check_integer(self.n_components, 'n_components (unless "auto")', 1, optional=True)
         check_option(self.algorithm, "algorithm", ["parallel", "deflation", "likelihood"])
         check_integer(self.max_iter, "max_iter", 1)
         check_number(self.tol, "tol", 0)
@@ -83,7 +76,7 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         X: Array,
         mean: Array,
         axes: PrincipalAxes,
-        references: References,
+        constraints: Constraints,
         warm_start: Array | None = None,
     ) -> Solution:
         """Unmix the white components."""
@@ -96,19 +89,19 @@ class BaseICA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 # Its line search compares losses, which takes double precision.
                 samples = WhiteSamples(X, mean, axes.whitener, single=False)
                 solution = solve_likelihood(
-                    samples, contrast, start, references, warm=warm, **options
+                    samples, contrast, start, constraints, warm=warm, **options
                 )
-                solution = _in_standard_form(solution, axes.dewhitener, references)
+                solution = _in_standard_form(solution, axes.dewhitener, constraints)
             else:
                 single = is_single(X) or (is_complex(X) and len(X) >= MANY_SAMPLES)
                 whole = contrast._needs_whole_rows and not is_complex(X)
                 samples = WhiteSamples(X, mean, axes.whitener, single=single, whole=whole)
                 if warm:
-                    start = start[references.order_of(start)]
+                    start = start[constraints.order_of(start)]
                 else:
-                    start = start_at_references(start, references)
+                    start = constrained_start(start, constraints)
                 options["deflation"] = self.algorithm == "deflation"
-                solution = solve_fixed_point(samples, contrast, start, references, **options)
+                solution = solve_fixed_point(samples, contrast, start, constraints, **options)
         return solution._replace(losses=monitor.losses)
 
     def _store(self, X: Array, components: Array, mixing: Array, solution: Solution) -> None:
@@ -195,12 +188,12 @@ def _generator(random_state: Any) -> np.random.RandomState:
     return _this_thread.generator
 
 
-def _in_standard_form(solution: Solution, dewhitener: Array, references: References) -> Solution:
-    """Fix order and phase: references first and in phase, then the rest by falling power."""
-    W, count = solution.unmixing, len(references.white)
+def _in_standard_form(solution: Solution, dewhitener: Array, constraints: Constraints) -> Solution:
+    """Fix order and phase: constraints first and in phase, then the rest by falling power."""
+    W, count = solution.unmixing, len(constraints.white)
     mixing = dewhitener @ np.linalg.inv(W)
     phases = mixing[abs(mixing).argmax(0), np.arange(len(W))]
-    phases[:count] = (W[:count] * references.white).sum(1).conj()
+    phases[:count] = (W[:count] * constraints.white).sum(1).conj()
     order = np.arange(len(W))
     order[count:] = count + np.argsort(-np.linalg.norm(mixing[:, count:], axis=0), kind="stable")
     return solution._replace(unmixing=(W * np.sign(phases)[:, None])[order])

@@ -3,9 +3,10 @@
 from typing import Any, Self
 
 from .._arrays import Array, is_complex, move_like
+from .._parameters import check_integer
 from .._progress import Callback, warn_unconverged
 from .._threads import own_threads
-from .._validation import MAX_WIDTH, check_input, check_integer, check_size
+from .._validation import MAX_WIDTH, check_input, check_size
 from .base import BaseICA
 from .contrasts import Contrast, Sqrt
 from .extraction import Extraction, Settings, extract
@@ -204,7 +205,7 @@ class ConstrainedNcFastICA(BaseICA):
     def _check_block(self, X: Any, signals: Any, last: Extraction | None) -> Window:
         self._check_parameters()
         if not (isinstance(self.window, str) and self.window == "auto"):
-            check_integer(self.window, 'window, if not "auto",', 2)
+            check_integer(self.window, 'window (unless "auto")', 2)
         if self.references is not None and signals is not None:
             raise ValueError(
                 "Give references or reference_signals, not both. To combine them, add "
@@ -228,7 +229,7 @@ class ConstrainedNcFastICA(BaseICA):
             only_signals=self._counts_signals,
             unmixes_noise=self.w_init is not None,
             is_likelihood=self.algorithm == "likelihood",
-            references=self.references,
+            steering_vectors=self.references,
             rho=self.rho,
             initial_rho=self.initial_rho,
             gamma=self.gamma,

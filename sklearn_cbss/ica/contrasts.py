@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._arrays import Array, is_single, move_like, namespace, on_host, to_host
-from .._validation import resolve
+from .._parameters import resolve
 
 #: The constant in the paper's G1 and G2.
 SMOOTHING = 0.1

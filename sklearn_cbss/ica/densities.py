@@ -40,7 +40,7 @@ class Density(Protocol):
 
 
 class ContrastDensity:
-    """``-log(1 + c D²)``, where D is the mean of G less that of a Gaussian."""
+    """``-log(1 + κ D²)``, where D is the mean of G less that of a Gaussian."""
 
     def __init__(self, contrast: Contrast, d: float, place: Callable[[Array], Array]) -> None:
         self.contrast, self.d = contrast, d
@@ -55,7 +55,7 @@ class ContrastDensity:
         residual = weights @ (G - self.gaussian_mean) ** 2 - explained
         if not residual > 1e-12 * explained:
             raise ValueError("fun is linear in |y|², so it cannot tell sources apart.")
-        self.c = 0.5 / residual
+        self.kappa = 0.5 / residual
 
     def sums(self, q: Array, shapes: Array) -> tuple[Array, list[Array]]:
         g, g_prime = self.contrast.derivatives(q)
@@ -63,8 +63,8 @@ class ContrastDensity:
 
     def entropy(self, mean_g: Array, means: list[Array], shapes: Array, floor: Array) -> Entropy:
         distance = means[0] - self.gaussian_mean
-        fit = 1 + self.c * distance**2
-        weight = -2 * self.c * distance / fit
+        fit = 1 + self.kappa * distance**2
+        weight = -2 * self.kappa * distance / fit
         return Entropy(-np.log(fit), weight, mean_g + means[1] / self.d, 0 * fit, fit)
 
 

@@ -1,4 +1,4 @@
-"""References from steering vectors."""
+"""Constraints from steering vectors."""
 
 from functools import partial
 
@@ -6,18 +6,19 @@ import numpy as np
 from scipy.special import gammaincinv
 
 from .._arrays import Array, is_complex
-from ..preprocessing.eigenaxes import WHITE_TOLERANCE, PrincipalAxes
+from ..preprocessing.eigenaxes import WHITE_TOLERANCE
+from ..preprocessing.principal_axes import PrincipalAxes
 from ..spatial.beamforming import diagonal_loads
 from ..spatial.steering import (
     are_hidden,
     channel_gains,
     check_within,
+    fraction_within,
     projected,
     resemblance,
-    share_within,
     unit,
 )
-from .references import References, independent
+from .constraints import Constraints, independent
 from .subspace import Subspace
 
 #: After a scaler or PCA, a vector must match a source this well to count as meant for that space.
@@ -33,7 +34,7 @@ _REMEDY = (
 
 def from_steering_vectors(
     vectors: Array, guides: Array, space: Subspace, n_samples: int
-) -> tuple[Subspace, References]:
+) -> tuple[Subspace, Constraints]:
     """Bring rows `vectors` to white space, widened for those that name a hidden source.
 
     Only their part among the signals is kept. The rest is error, which whitening would magnify.
@@ -55,7 +56,7 @@ def from_steering_vectors(
     to_sensors = gains[:, None] * space.fitted.dewhitener * stretch
     signals = space.axes.dewhitener[:, :count]
     if floor.power:  # channels that share a noise floor share their units
-        lengths = np.sqrt(share_within(vectors, signals))[:, None]
+        lengths = np.sqrt(fraction_within(vectors, signals))[:, None]
         targets = unit(projected(vectors, signals) * gains) * lengths
     else:
         targets = projected(unit(vectors * gains), gains[:, None] * signals)
@@ -63,7 +64,7 @@ def from_steering_vectors(
     aims = unit((white * powers / (powers + loads)) @ to_sensors.T)
     aims *= np.linalg.norm(targets, axis=1, keepdims=True)
     suitability = partial(resemblance, guides, axes=space.fitted)
-    return space, References(white, targets, aims, suitability, to_sensors)
+    return space, Constraints(white, targets, aims, suitability, to_sensors)
 
 
 def reveal_weak_axes(vectors: Array, space: Subspace, X: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One fit of the constrained ICA: subspace, references, solver, and the order of the outputs."""
+"""One fit of the constrained ICA: subspace, constraints, solver, and the order of the outputs."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,14 +7,14 @@ import numpy as np
 
 from .._arrays import Array
 from .._matching import best_matches
-from .._validation import check_number
-from ..preprocessing.eigenaxes import PrincipalAxes
-from ..preprocessing.principal_axes import count_components, signal_axes
+from .._parameters import check_number
+from ..preprocessing.principal_axes import PrincipalAxes, count_components
+from ..preprocessing.signal_axes import signal_axes
 from ..spatial.steering import channel_gains, check_steering_vectors, squared_cosines
+from .constraints import Constraints
 from .directions import check_unprocessed, from_steering_vectors, reveal_weak_axes
 from .fixed_point import Solution
 from .pilots import from_signals, n_known
-from .references import References
 from .subspace import Subspace
 from .tracking import Tracks, footprints
 from .window import Window
@@ -31,12 +31,12 @@ class Settings(NamedTuple):
     only_signals: bool
     unmixes_noise: bool
     is_likelihood: bool
-    references: Any
+    steering_vectors: Any
     rho: Any
     initial_rho: Any
     gamma: Any
-    #: From the data, its mean, the axes to unmix, the references and a warm start.
-    solve: Callable[[Array, Array, PrincipalAxes, References, Array | None], Solution]
+    #: From the data, its mean, the axes to unmix, the constraints and a warm start.
+    solve: Callable[[Array, Array, PrincipalAxes, Constraints, Array | None], Solution]
 
 
 class Extraction(NamedTuple):
@@ -50,7 +50,7 @@ class Extraction(NamedTuple):
     n_samples: int
 
     def named_sources(self, mixing: Array) -> Array:
-        """Which column of the true `mixing` each reference stands for."""
+        """Which column of the true `mixing` each constraint stands for."""
         if self.tracks.vectors is None:
             fits = abs(self.predictors @ mixing) ** 2
         else:
@@ -65,21 +65,21 @@ def extract(window: Window, settings: Settings, last: Tracks | None) -> Extracti
     mean, axes = signal_axes(X)
     space = _subspace(X, mean, axes, settings)
     vectors, predictors, fidelity = None, None, 1.0
-    if settings.references is not None:
-        vectors = check_steering_vectors(settings.references, X, "references")
-        space, references, fidelity = _steered(X, vectors, space, settings, last)
+    if settings.steering_vectors is not None:
+        vectors = check_steering_vectors(settings.steering_vectors, X, "references")
+        space, constraints, fidelity = _steered(X, vectors, space, settings, last)
     elif signals is not None and (last is None or n_known(signals) > space.n_fitted):
-        space, references = from_signals(signals, X, mean, space)
-        references = _with_trust(references, settings)
-        predictors = references.targets @ space.fitted.whitener
+        space, constraints = from_signals(signals, X, mean, space)
+        constraints = _with_trust(constraints, settings)
+        predictors = constraints.targets @ space.fitted.whitener
     else:
-        references = _with_trust(References.none(space.n_fitted), settings)
+        constraints = _with_trust(Constraints.none(space.n_fitted), settings)
     start = None if last is None else last.start(space.fitted)
-    solution = settings.solve(X, mean, space.fitted, references, start)
+    solution = settings.solve(X, mean, space.fitted, constraints, start)
     if vectors is not None:
         check_unprocessed(axes, solution.similarity)
 
-    n_outputs, count = space.n_kept, len(references.white)
+    n_outputs, count = space.n_kept, len(constraints.white)
     if settings.only_signals:
         n_outputs = space.n_fitted + (0 if last is None else len(last.held))
     components, mixing = space.matrices(solution.unmixing, n_outputs)
@@ -112,8 +112,8 @@ def _subspace(X: Array, mean: Array, axes: PrincipalAxes, settings: Settings) ->
 
 def _steered(
     X: Array, vectors: Array, space: Subspace, settings: Settings, last: Tracks | None
-) -> tuple[Subspace, References, Array]:
-    """The references from steering vectors, and how like the user's vectors they still are."""
+) -> tuple[Subspace, Constraints, Array]:
+    """The constraints from steering vectors, and how like the user's vectors they still are."""
     guides, left = vectors, np.zeros(len(vectors), bool)
     if last is not None:
         guides, left = last.follow(vectors, space.axes)
@@ -123,26 +123,28 @@ def _steered(
         space = space._replace(n_signals=space.n_fitted) if pinned.any() else space
     gains = channel_gains(space.axes.dewhitener)
     fidelity = squared_cosines(vectors * gains, current * gains).diagonal()
-    space, references = from_steering_vectors(current, guides, space, len(X))
-    references = _with_trust(references, settings, pinned)
-    references = references._replace(rho=references.rho * ~left, gamma=references.gamma * ~left)
-    return space, references, fidelity
+    space, constraints = from_steering_vectors(current, guides, space, len(X))
+    constraints = _with_trust(constraints, settings, pinned)
+    constraints = constraints._replace(rho=constraints.rho * ~left, gamma=constraints.gamma * ~left)
+    return space, constraints, fidelity
 
 
-def _with_trust(references: References, settings: Settings, pinned: Array = False) -> References:
-    count, rho = len(references.white), settings.rho
+def _with_trust(constraints: Constraints, settings: Settings, pinned: Array = False) -> Constraints:
+    count, rho = len(constraints.white), settings.rho
     if isinstance(rho, str) and rho == "auto":
         rho = 1.0 * pinned if settings.is_likelihood else PAPERS_RHO
-    rho = _per_reference(rho, "rho", count, 1)
+    rho = _per_constraint(rho, "rho", count, 1)
     if settings.is_likelihood:
-        rho = np.minimum(rho, np.linalg.norm(references.targets, axis=1) ** 2 - FLOOR_MARGIN)
+        rho = np.minimum(rho, np.linalg.norm(constraints.targets, axis=1) ** 2 - FLOOR_MARGIN)
     elif settings.initial_rho is not None:
-        initial_rho = _per_reference(settings.initial_rho, "initial_rho", count, 1)
-        references = references._replace(initial_rho=initial_rho)
-    return references._replace(rho=rho, gamma=_per_reference(settings.gamma, "gamma", count, 1e12))
+        initial_rho = _per_constraint(settings.initial_rho, "initial_rho", count, 1)
+        constraints = constraints._replace(initial_rho=initial_rho)
+    return constraints._replace(
+        rho=rho, gamma=_per_constraint(settings.gamma, "gamma", count, 1e12)
+    )
 
 
-def _per_reference(values: Any, name: str, count: int, high: float) -> Array:
+def _per_constraint(values: Any, name: str, count: int, high: float) -> Array:
     if count and np.shape(values) not in [(), (count,)]:
         raise ValueError(
             f"{name} must be a number, or one for each of the {count} references; got {values!r}."

@@ -10,8 +10,8 @@ from scipy.linalg import lapack
 
 from .._arrays import Array
 from .._progress import Report
+from .constraints import Constraints
 from .contrasts import Contrast, row_products
-from .references import References
 from .samples import WhiteSamples, complex_moments, real_form
 
 #: The "first several iterations" of the paper's remark 2.
@@ -22,7 +22,7 @@ class Solution(NamedTuple):
     unmixing: Array  # (n_components, n_components), with unit rows
     n_iter: int
     converged: bool
-    similarity: Array  # (n_references,)
+    similarity: Array  # (n_constraints,)
     losses: Sequence[float] = ()
 
 
@@ -30,7 +30,7 @@ def solve_fixed_point(
     samples: WhiteSamples,
     contrast: Contrast,
     start: Array,
-    references: References,
+    constraints: Constraints,
     *,
     deflation: bool,
     max_iter: int,
@@ -45,8 +45,8 @@ def solve_fixed_point(
         orthogonalize = partial(_deflated, found=W[: rows.start]) if deflation else orthonormalized
         # As in FastICA, a deflated row starts normalised but not yet orthogonal to the others.
         current = orthonormalized(W[rows])
-        constrain = _constraint(references, rows)
-        has_schedule = references.initial_rho is not None and rows.start < len(references.white)
+        constrain = _constraint(constraints, rows)
+        has_schedule = constraints.initial_rho is not None and rows.start < len(constraints.white)
         for iteration in range(1, max_iter + 1):
             is_initial = has_schedule and iteration <= N_INITIAL_STEPS
             step = newton_step(samples, contrast, current)
@@ -57,8 +57,8 @@ def solve_fixed_point(
                 break
         W[rows] = current
         n_iter, converged = max(n_iter, iteration), converged and change < tol
-    similarity = abs((W[: len(references.white)] * references.white).sum(1)) ** 2
-    feasible = bool((similarity >= references.rho - tol).all())
+    similarity = abs((W[: len(constraints.white)] * constraints.white).sum(1)) ** 2
+    feasible = bool((similarity >= constraints.rho - tol).all())
     return Solution(W, n_iter, converged and feasible, similarity)
 
 
@@ -93,13 +93,13 @@ def newton_step(samples: WhiteSamples, contrast: Contrast, W: Array) -> Array:
     return conjugate.conj() - circular[:, None] * W
 
 
-def _constraint(references: References, rows: slice) -> Callable[[Array, Array, bool], Array]:
+def _constraint(constraints: Constraints, rows: slice) -> Callable[[Array, Array, bool], Array]:
     """Add equation 6 and the last term of equation 7 to a step on some rows."""
-    pulls, gammas = references.white[rows].conj(), references.gamma[rows].tolist()
+    pulls, gammas = constraints.white[rows].conj(), constraints.gamma[rows].tolist()
     mu = [0.0] * len(pulls)
 
     def constrain(F: Array, W: Array, is_initial: bool) -> Array:
-        floors: Array = references.initial_rho if is_initial else references.rho
+        floors: Array = constraints.initial_rho if is_initial else constraints.rho
         for n, (pull, gamma) in enumerate(zip(pulls, gammas)):
             overlap = np.vdot(pull, W[n]).item()
             similarity = abs(overlap) ** 2
@@ -131,11 +131,11 @@ def _deflated(row: Array, found: Array) -> Array:
     return np.linalg.qr(np.vstack([found, row]).T)[0].T[-1:]  # orthogonal even if nothing is left
 
 
-def start_at_references(start: Array, references: References) -> Array:
-    """Give each reference its own row, and keep the other rows orthogonal to them all."""
-    count = len(references.white)
+def constrained_start(start: Array, constraints: Constraints) -> Array:
+    """Give each constraint its own row, and keep the other rows orthogonal to them all."""
+    count = len(constraints.white)
     if not count:
         return start
-    rows = references.white.conj()
+    rows = constraints.white.conj()
     basis = np.linalg.qr(np.vstack([rows, start[count:]]).T)[0].T
     return np.vstack([rows, basis[count:]])

@@ -1,8 +1,6 @@
 """ICA by minimising one objective: the likelihood of noncircular sources, plus priors.
 
-Outputs are ``y = B x``, with unit rows that need not be orthogonal. ``z = c y + k y*``, with
-``c² = 1 + |k|²``, takes the noncircularity out of an output at no change of volume. A step is
-``B ← (I + E) B``; the diagonal of E is zero, since it would only change scale and phase.
+The numbers are those of the equations in the manual's section "The likelihood solver".
 """
 
 from collections.abc import Callable
@@ -11,20 +9,33 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
+from .constraints import Constraints
 from .densities import Density
-from .priors import Prior, reference_prior
-from .references import References
+from .priors import Prior, constraint_prior
 from .samples import WhiteSamples, complex_moments, real_form
 
 #: White noise added to each output, which keeps the likelihood of real signals finite.
 DELTA = 1e-3
-MIN_CURVATURE = 0.05
+#: Far from the minimum the Hessian is not definite. So the preconditioner takes at least these, for
+#: one output and for a pair.
+MIN_OUTPUT_CURVATURE, MIN_CURVATURE = 0.5, 0.05
 
 
 class Problem(NamedTuple):
     samples: WhiteSamples
     density: Density
-    references: References
+    constraints: Constraints
+
+
+class _Moments(NamedTuple):
+    """``E[v xᴴ]`` and ``E[v xᵀ]``, with a row for each output's v."""
+
+    conjugate: Array
+    plain: Array
+
+    def with_z(self, alpha: Array, beta: Array) -> Array:
+        """``Re E[v z*]``, for ``z = alpha x + beta x*``."""
+        return (np.vecdot(alpha, self.conjugate) + np.vecdot(beta, self.plain)).real
 
 
 class Likelihood:
@@ -33,46 +44,41 @@ class Likelihood:
     def __init__(self, problem: Problem, B: Array, k: Array, shapes: Array) -> None:
         self.problem, self.B, self.k, self.shapes = problem, B, k, shapes
         samples, d = problem.samples, problem.density.d
-        self.prior: Prior = reference_prior(B, problem.references, d, samples.n_samples)
+        self.prior: Prior = constraint_prior(B, problem.constraints, d, samples.n_samples)  # (7)
         self.loss = self.prior.loss
         if self.loss == np.inf:
             return
 
-        # The samples are white, so the moments of z = alpha x + beta x* need no pass.
-        c = np.sqrt(1 + abs(k) ** 2)
-        stretch = 2 * c**2 - 1
-        alpha, beta = c[:, None] * B, k[:, None] * B.conj()
-        pseudo = samples.pseudo_covariance if samples.is_complex else np.eye(len(B))
-        z_x_conj, z_x = alpha + beta @ pseudo.conj(), alpha @ pseudo + beta
-        m = (np.vecdot(alpha, z_x_conj) + np.vecdot(beta, z_x)).real + DELTA * stretch
-        floor = DELTA * stretch / m
-        (gz_x_conj, gz_x), mean_g, self.means = self._pass(alpha, beta, np.sqrt(m), floor)
-        mean_gq = (np.vecdot(alpha, gz_x_conj) + np.vecdot(beta, gz_x)).real / m + floor * mean_g
-        entropy = problem.density.entropy(mean_g, self.means, shapes, floor)
-        self.negentropy = -d * np.log(m) - entropy.value
-        self.loss -= float(self.negentropy.sum())
-        self.loss -= 2 * d * float(np.linalg.slogdet(B)[1])
+        P = samples.pseudo_covariance if samples.is_complex else np.eye(len(B))
+        c, s = np.sqrt(1 + abs(k) ** 2), 1 + 2 * abs(k) ** 2  # (1)
+        alpha, beta = c[:, None] * B, k[:, None] * B.conj()  # (2)
+        z = _Moments(alpha + beta @ P.conj(), alpha @ P + beta)  # (3)
+        m = z.with_z(alpha, beta) + DELTA * s  # (4)
+        floor = DELTA * s / m  # (5)
+        gz, mean_g, self.means = self._pass(alpha, beta, np.sqrt(m), floor)
+        h = problem.density.entropy(mean_g, self.means, shapes, floor)  # (6)
+        self.negentropy = -d * np.log(m) - h.value
+        self.loss -= float(2 * d * np.linalg.slogdet(B)[1] + self.negentropy.sum())  # (8)
 
-        # The loss changes by mean(ω du), with ω = plain + weighted g(q) and u = m q.
-        plain, weighted = (d - entropy.weight * mean_gq) / m, entropy.weight / m
-        wz_x_conj = plain[:, None] * z_x_conj + weighted[:, None] * gz_x_conj
-        wz_x = plain[:, None] * z_x + weighted[:, None] * gz_x
-        noise = 2 * DELTA * (plain + weighted * mean_g)
-        by_B = 2 * (c[:, None] * wz_x_conj + k[:, None] * wz_x.conj())
-        by_E = (by_B + (noise * stretch)[:, None] * B) @ B.conj().T + self.prior.gradient
-        # The diagonal is free, so it carries the gradient by k.
-        by_k = 2 * (np.vecdot(B, wz_x_conj).real / c + noise) * k + 2 * (wz_x * B).sum(1)
+        mean_gq = gz.with_z(alpha, beta) / m + floor * mean_g
+        a, b = (d - h.weight * mean_gq) / m, h.weight / m  # (9)
+        wz = _Moments(*(a[:, None] * of_z + b[:, None] * of_gz for of_z, of_gz in zip(z, gz)))
+        noise = 2 * DELTA * (a + b * mean_g)  # (10)
+        by_B = 2 * (c[:, None] * wz.conjugate + k[:, None] * wz.plain.conj())
+        by_E = (by_B + (noise * s)[:, None] * B) @ B.conj().T + self.prior.gradient  # (11)
+        along_y = np.vecdot(B, wz.conjugate).real
+        by_k = 2 * (along_y / c + noise) * k + 2 * (wz.plain * B).sum(1)  # (12)
+        # The diagonal of E is free, so it carries the gradient by k.
         np.fill_diagonal(by_E, by_k if samples.is_complex else 0)
-        self.gradient = _flat(by_E, entropy.shape_gradient)
+        self.gradient = _flat(by_E, h.shape_gradient)
 
-        self._c, self._shape_curvature = c, entropy.shape_curvature
-        self._curvature = np.maximum(0.5, stretch * (plain + weighted * entropy.curvature))
-        self._zeta = (B @ pseudo * B).sum(1)
+        self._c, self._zeta, self._shape_curvature = c, (B @ P * B).sum(1), h.shape_curvature
+        self._curvature = np.maximum(MIN_OUTPUT_CURVATURE, s * (a + b * h.curvature))
 
     def _pass(
         self, alpha: Array, beta: Array, amplitude: Array, floor: Array
-    ) -> tuple[tuple[Array, Array], Array, list[Array]]:
-        """``E[g z xᴴ]`` and ``E[g z xᵀ]``, ``E[g]``, and the means that the density wants."""
+    ) -> tuple[_Moments, Array, list[Array]]:
+        """The moments of ``g(q) z``, the mean of g, and the means that the density wants."""
         samples, density = self.problem.samples, self.problem.density
         alpha, beta = alpha / amplitude[:, None], beta / amplitude[:, None]
         rows = samples.place(real_form(alpha, beta) if samples.is_complex else alpha)
@@ -90,7 +96,8 @@ class Likelihood:
 
         moments, mean_g, *means = samples.average(sums)
         gz_x, gz_conj_x = complex_moments(moments) if samples.is_complex else (moments, moments)
-        return (amplitude[:, None] * gz_conj_x.conj(), amplitude[:, None] * gz_x), mean_g, means
+        gz = _Moments(amplitude[:, None] * gz_conj_x.conj(), amplitude[:, None] * gz_x)
+        return gz, mean_g, means
 
     def reordered(self, order: Array, problem: Problem) -> "Likelihood":
         return Likelihood(problem, self.B[order], self.k[order], self.shapes[order])

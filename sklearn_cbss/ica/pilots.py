@@ -1,4 +1,4 @@
-"""References from signals that resemble the wanted sources: pilots, leads and beams."""
+"""Constraints from signals that resemble the wanted sources: pilots, leads and beams."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from .._arrays import Array, to_host
 from .._parallel import split, sum_blocks
 from .._validation import as_array
 from ..spatial.steering import check_kind, unit
-from .references import References, independent
+from .constraints import Constraints, independent
 from .subspace import Subspace
 
 #: A lead is there for its events, and the rest of it is mostly other sources. So in the choice of
@@ -35,7 +35,7 @@ def n_known(signals: Array) -> int:
 
 def from_signals(
     signals: Array, X: Array, mean: Array, space: Subspace
-) -> tuple[Subspace, References]:
+) -> tuple[Subspace, Constraints]:
     """Find the filters that best predict the signals, in a space widened to hold them."""
 
     def filters(whitener: Array) -> Array:
@@ -49,7 +49,7 @@ def from_signals(
         space = space._replace(n_signals=space.n_fitted).widened(white, hidden)
     targets, guides = filters(space.fitted.whitener)
     white = independent(targets.conj(), "reference_signals")
-    return space, References(white, targets, targets, lambda B: guides @ unit(B).conj().T)
+    return space, Constraints(white, targets, targets, lambda B: guides @ unit(B).conj().T)
 
 
 def _regress(signal: Array, k: int, X: Array, mean: Array, whitener: Array) -> Array:

@@ -18,7 +18,7 @@ from .._arrays import (
     to_host,
 )
 from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split, sum_blocks
-from ..preprocessing.principal_axes import centred
+from ..preprocessing.signal_axes import centred
 
 #: A block and the few temporaries made from it fit the second-level cache.
 BLOCK_BYTES = 2**19
@@ -26,7 +26,6 @@ BLOCK_BYTES = 2**19
 MIN_BLOCK_SAMPLES = 1024
 #: On less data, handing work to a thread costs more than it saves.
 MIN_THREADED_BYTES = 3 * 2**20
-MIN_SILENCE = 256
 
 _ONE_AND_J, _PLUS_MINUS_J = np.array([[[1]], [[1j]]]), np.array([[[1j]], [[-1j]]])
 
@@ -91,20 +90,6 @@ class WhiteSamples:
         """``E[x xᵀ]`` of complex samples."""
         moments = self.average(lambda x: [x @ x.T])[0].view(complex)
         return moments[::2] + 1j * moments[1::2]
-
-
-def sounding(X: Array) -> Array:
-    """An index of the samples outside long runs of zeros, which are gaps and not data."""
-    if (X[:: MIN_SILENCE // 2] != 0).any(1).all():
-        return slice(None)
-    zero = np.concatenate([to_host((X[rows] == 0).all(1)) for rows in split(len(X), X.shape[1], X)])
-    edges = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
-    keep = np.ones(len(X), bool)
-    for start, stop in edges[edges[:, 1] - edges[:, 0] >= MIN_SILENCE]:
-        keep[start:stop] = False
-    if keep.all() or keep.sum() <= X.shape[1]:
-        return slice(None)
-    return namespace(X).asarray(keep, device=X.device)
 
 
 def real_form(linear: Array, conjugate: Array | None = None) -> Array:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Array
-from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import PrincipalAxes
 from ..spatial.counting import Floor, noise_floor
 
 
@@ -31,14 +31,14 @@ class Subspace(NamedTuple):
         return self.axes.leading(self.n_fitted)
 
     def widened(self, white: Array, hidden: Array) -> "Subspace":
-        """Make room beside the signals for references, on all axes, that name none of them.
+        """Make room beside the signals for constraints, on all axes, that name none of them.
 
-        The noise axes are turned so that the first hold what is left of those references.
+        The noise axes are turned so that the first hold what is left of those constraints.
         """
         axes, count = self.axes, self.n_signals
-        # Each reference needs an output, so with too few signals the least likely are hidden too.
-        shares = np.linalg.norm(white[:, :count], axis=1) / np.linalg.norm(white, axis=1)
-        ranks = np.lexsort([shares, ~hidden])
+        # Each constraint needs an output, so with too few signals the least likely are hidden too.
+        fractions = np.linalg.norm(white[:, :count], axis=1) / np.linalg.norm(white, axis=1)
+        ranks = np.lexsort([fractions, ~hidden])
         residues = white[ranks[: max(hidden.sum(), len(white) - count)], count:]
         residues = residues[: self.n_kept - count]
         if not len(residues):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Array
 from .._matching import best_matches
-from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import PrincipalAxes
 from ..spatial.steering import channel_gains, resemblance, squared_cosines, unit
 from .fixed_point import orthonormalized
 

@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, contiguous, move_like, namespace, to_host
-from .samples import sounding
+from .._arrays import (
+    Array,
+    contiguous,
+    move_like,
+    namespace,
+    to_host,
+)
+from .._parallel import split
+
+MIN_SILENCE = 256
 
 
 class Window(NamedTuple):
@@ -41,3 +49,17 @@ class Window(NamedTuple):
         if self.signals is not None and self.signals.shape[1] == width:
             return self.signals
         return np.full((len(self.samples), width), np.nan)
+
+
+def sounding(X: Array) -> Array:
+    """An index of the samples outside long runs of zeros, which are gaps and not data."""
+    if (X[:: MIN_SILENCE // 2] != 0).any(1).all():
+        return slice(None)
+    zero = np.concatenate([to_host((X[rows] == 0).all(1)) for rows in split(len(X), X.shape[1], X)])
+    edges = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2)
+    keep = np.ones(len(X), bool)
+    for start, stop in edges[edges[:, 1] - edges[:, 0] >= MIN_SILENCE]:
+        keep[start:stop] = False
+    if keep.all() or keep.sum() <= X.shape[1]:
+        return slice(None)
+    return namespace(X).asarray(keep, device=X.device)

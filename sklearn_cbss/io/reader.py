@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from .._arrays import Array
-from .._validation import check_integer
+from .._parameters import check_integer
 from .decoding import Track, decode, sound_tracks
 
 BLOCK_VALUES = 2**21
-#: A microphone that has less than this share of the longest one's samples is from another take.
-MIN_LENGTH_SHARE = 0.6
+#: A microphone that has less than this fraction of the longest one's samples is from another take.
+MIN_LENGTH_FRACTION = 0.6
 
 
 class AudioReader:
@@ -97,7 +97,7 @@ class AudioReader:
             if len(parts) > 1:
                 parts = [np.hstack([np.pad(p, [(0, max(sizes) - len(p)), (0, 0)]) for p in parts])]
             yield parts[0]
-        if lengths.min() < MIN_LENGTH_SHARE * lengths.max():
+        if lengths.min() < MIN_LENGTH_FRACTION * lengths.max():
             short, long = (
                 f"{lengths[k] / self.sample_rate:.1f} s in {self._tracks[k].path.name}"
                 for k in (lengths.argmin(), lengths.argmax())

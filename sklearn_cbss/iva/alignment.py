@@ -1,8 +1,8 @@
 """Putting the sources in the same order in every bin.
 
-Two kinds of evidence lead. A source's share of the power rises and falls together in nearby
-bins and in harmonics; and its phase differences between microphones are nearly linear in
-frequency. Matching single bins against their surroundings cannot undo a swap of everything above
+Two kinds of evidence lead. A source's fraction of the power rises and falls together in nearby
+bins; and its phase differences between microphones are nearly linear in frequency.
+Matching single bins against their surroundings cannot undo a swap of everything above
 some frequency, since each side then agrees with itself, so those swaps are searched for directly.
 
 An order is an array ``(n_bins, n_sources)``: the output that holds each source in each bin.
@@ -25,8 +25,6 @@ KNEE = 8.5
 #: On that scale: the width of a group of bands, and how far evidence reaches for a bin and
 #: across a cut. A cut looks closely, since distant bands of one voice can be unlike.
 GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
-#: Low bands hold single harmonics. Their kin lie at these multiples of these places in the band.
-HARMONICS = [(0.5, 0.5), (2, 0.25), (2, 0.75), (3, 0.25), (3, 0.75)]
 #: What a fit to the delays counts beside a correlation of the envelopes.
 DELAY_WEIGHT = 0.35
 #: With spare outputs, loud ones go to loud sources. Else a source can lose bands to its own echo.
@@ -82,7 +80,6 @@ def find_order(
     steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
     group_of_bin = np.repeat(group_of_band, width)[:n_bins]
     distances = (GROUP_WIDTH * abs(steps[:, None] - steps)).astype(np.float32)
-    kinship = _harmonic_kinship(group_of_band)
 
     order = np.tile(np.arange(n_sources), (n_bins, 1))
     for _ in range(N_ROUNDS):
@@ -91,8 +88,6 @@ def find_order(
         order = _taken(order, swaps[group_of_bin])
         groups = _taken(groups, swaps)
         templates = normalized(_smoothed(np.exp(-distances / BIN_REACH), groups))[group_of_band]
-        low = templates[: len(kinship)]
-        low[...] = normalized(low + normalized(_smoothed(kinship, normalized(groups))))
         scores = envelopes @ move_like(templates, envelopes).mT
         scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
         if by_delays:
@@ -103,15 +98,6 @@ def find_order(
             scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
         order = _best_orders(scores)
     return order
-
-
-def _harmonic_kinship(group_of_band: Array) -> Array:
-    """Which groups hold other harmonics of each low band's sound: ``(n_low_bands, n_groups)``."""
-    bands = np.arange(len(group_of_band) // 4)
-    kinship = np.zeros((len(bands), group_of_band[-1] + 1), np.float32)
-    for ratio, position in HARMONICS:
-        kinship[bands, group_of_band[(ratio * (bands + position)).astype(int)]] += 1
-    return kinship
 
 
 def _group_envelopes(envelopes: Array, order: Array, group_of_band: Array) -> Array:

@@ -7,22 +7,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like, to_host
 from .._filtering import filter_spectra
-from .._progress import Callback, Monitor, warn_unconverged
-from .._spectral import SpectralEstimator
-from .._threads import own_threads
-from .._validation import (
-    MAX_SPECTRAL_CHANNELS,
-    as_array,
-    check_bins,
-    check_input,
+from .._parameters import (
     check_integer,
     check_number,
     check_option,
     check_reference_channel,
     resolve,
 )
+from .._progress import Callback, Monitor, warn_unconverged
+from .._spectral import SpectralEstimator
+from .._threads import own_threads
+from .._validation import MAX_SPECTRAL_CHANNELS, as_array, check_bins, check_input
 from ..preprocessing.health import assess, usable_axes
-from ..preprocessing.principal_axes import choose_reference, count_components
+from ..preprocessing.principal_axes import common_microphone, count_components
 from ..spatial.steering import check_spectral_vectors
 from .recursion import Recursion
 from .separation import Method, n_separable, n_separated, separate, with_background
@@ -186,14 +183,14 @@ class AuxIVA(SpectralEstimator):
             )
             health = health._replace(channels=health.channels & is_used)
         X, axes = usable_axes(X, health, self.n_components and n_separated(self.n_components))
-        microphone = choose_reference(axes, self.reference_channel)
+        microphone = common_microphone(axes, self.reference_channel)
         n_outputs = n_sources = count_components(axes, self.n_components)
         if self.n_components is None and self.align:
             n_sources = min(n_outputs, n_separable(len(X)))
         method = method._replace(tol=self._tolerance(n_sources, len(X)))
-        init, references = self._start(X, n_sources, is_warm=self.warm_start)
-        if references is None and self.warm_start and hasattr(self, "mixing_"):
-            references = to_host(self.mixing_)[..., :n_sources]
+        init, steering = self._start(X, n_sources, is_warm=self.warm_start)
+        if steering is None and self.warm_start and hasattr(self, "mixing_"):
+            steering = to_host(self.mixing_)[..., :n_sources]
         with Monitor(self) as monitor:
             result = separate(
                 X,
@@ -204,7 +201,7 @@ class AuxIVA(SpectralEstimator):
                 may_choose_microphones=self.reference_channel == "auto" and not health.was_white,
                 has_delays=not health.was_white or n_outputs == X.shape[2],
                 init=init,
-                references=references,
+                steering=steering,
                 report_start=monitor.report_start,
                 report=monitor.report,
             )
@@ -261,7 +258,7 @@ class AuxIVA(SpectralEstimator):
         check_number(self.memory, "memory", 8, 1e6)
         microphone = check_reference_channel(self.reference_channel, n_channels)
         n_sources = self.n_components or n_channels
-        init, references = self._start(X, n_sources, is_warm=True)
+        init, steering = self._start(X, n_sources, is_warm=True)
         return Recursion(
             X.shape[1:],
             n_sources if self.n_components or init is None else init.shape[1],
@@ -269,11 +266,11 @@ class AuxIVA(SpectralEstimator):
             memory=self.memory,
             microphone=microphone,
             init=init,
-            references=references,
+            steering=steering,
         )
 
     def _start(self, X: Array, n_sources: int, is_warm: bool) -> tuple[Array | None, Array | None]:
-        """The filters to start from and the references, where there are any."""
+        """The filters to start from and the steering vectors, where there are any."""
         is_warm = is_warm and hasattr(self, "components_")
         init = self.components_ if is_warm else self.init
         if init is not None:
@@ -290,7 +287,7 @@ class AuxIVA(SpectralEstimator):
     def _method(self) -> Method:
         rule = None
         if self.update != "auto":
-            rule = resolve(self.update, 'update, if not "auto",', UPDATE_RULES, UpdateRule)
+            rule = resolve(self.update, 'update (unless "auto")', UPDATE_RULES, UpdateRule)
             check_integer(rule.n_sweeps, "n_sweeps", 1)
         model = resolve(self.source_model, "source_model", SOURCE_MODELS, SourceModel)
         check_integer(model.band_width, "band_width", 1, optional=True)
@@ -299,7 +296,7 @@ class AuxIVA(SpectralEstimator):
         check_option(self.precision, "precision", ["single", "double"])
         check_integer(self.max_iter, "max_iter", 1)
         if self.tol != "auto":
-            check_number(self.tol, 'tol, if not "auto",', 0)
+            check_number(self.tol, 'tol (unless "auto")', 0)
         check_option(self.warm_start, "warm_start", [True, False])
         single = self.precision == "single"
         return Method(rule, model, self.align, single, self.accelerate, self.max_iter, tol=0.0)

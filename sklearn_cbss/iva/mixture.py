@@ -12,7 +12,8 @@ from .._arrays import (
 )
 from .._linalg import log_determinant
 from .._parallel import MIB, SMALL_PRODUCT, map_blocks, memory_budget, split
-from .statistics import MANY_CHANNELS, BinBlock, RecursiveStatistics, Statistics
+from .products import BinBlock
+from .statistics import MANY_CHANNELS, RecursiveStatistics, Statistics
 from .updates import UpdateRule
 
 #: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
@@ -81,7 +82,7 @@ class WhiteMixture:
     ) -> tuple[Array, Array, Array]:
         """Apply a rule, if any, and measure the result.
 
-        `past` holds the covariances of earlier frames, and the share that is left for these.
+        `past` holds the covariances of earlier frames, and the fraction that is left for these.
         Returns the demixing matrices, the mean power ``(n_bands, n_sources, n_frames)`` of
         their outputs, and the mean of ``2 log |det W|``.
         """

@@ -18,8 +18,14 @@ from ..spatial.microphones import choose_microphones
 from ..spatial.steering import spectral_resemblance
 from .alignment import find_order, reordered
 from .mixture import WhiteMixture, importance_of
-from .selection import choose_sources, count_unclaimed
-from .separation import Method, band_powers, least_squares_inverse, n_separated, with_echo
+from .selection import (
+    band_powers,
+    choose_sources,
+    count_unclaimed,
+    least_squares_inverse,
+    with_echo,
+)
+from .separation import Method, n_separated
 from .solver import evaluate
 from .source_models import Gauss, SubBand
 from .start import given_start
@@ -53,11 +59,11 @@ class Recursion:
         memory: float,
         microphone: int | None,
         init: Array | None,
-        references: Array | None,
+        steering: Array | None,
     ) -> None:
         (n_bins, n_channels), size = shape, min(shape[1], n_separated(n_sources))
         self.n_sources, self.method, self.memory = n_sources, method, memory
-        self.requested, self.init, self.references = microphone, init, references
+        self.requested, self.init, self.steering = microphone, init, steering
         self.recent = RecentFrames(n_bins, n_channels, size)
         self.dtype = np.complex64 if method.single else np.complex128
         self.demixing = identity(size, n_bins, np.empty(0, self.dtype))
@@ -182,8 +188,8 @@ class Recursion:
     def _choose_outputs(self, images: Array, power: Array | None) -> None:
         """A source keeps its place until a spare output holds another, as after a move."""
         held, wanted = self.outputs[: self.n_sources].tolist(), []
-        if self.references is not None:
-            wanted = best_matches(spectral_resemblance(self.references, images)).tolist()
+        if self.steering is not None:
+            wanted = best_matches(spectral_resemblance(self.steering, images)).tolist()
         chosen = wanted + [k for k in self.outputs.tolist() if k not in wanted]
         if power is not None and (not self.n_past or count_unclaimed(power[:, chosen], len(held))):
             chosen = [chosen[k] for k in choose_sources(power[:, chosen], len(held), len(wanted))]

@@ -7,13 +7,15 @@ amplitudes over bands and frames, as hearing does, so that a narrow band cannot 
 
 import numpy as np
 
-from .._arrays import Array
+from .._arrays import Array, move_like, to_host
+from .._linalg import bins_last
+from .mixture import WhiteMixture
 
 #: An output's sound is its own where it is this many times what others' echo and noise explain.
 DOMINANCE = 4.0
-#: A spare output is a source of its own if that is so for this share of its sound.
+#: A spare output is a source of its own if that is so for this fraction of its sound.
 OWN_SOUND = 0.25
-#: A talker who was left out mostly has two to six times this share of a source's sound.
+#: A talker who was left out mostly has two to six times this fraction of a source's sound.
 UNCLAIMED = 0.07
 #: Steady noise is estimated as this multiple of the power in the quietest tenth of the frames.
 NOISE_FACTOR = 1.5
@@ -74,3 +76,43 @@ def _echo(outputs: Array, sources: Array) -> Array:
 
 def _recent(power: Array) -> Array:
     return power + np.roll(power, 1, axis=2) + np.roll(power, 2, axis=2)
+
+
+def select_sources(
+    filters: Array, mixture: WhiteMixture, n_sources: int, wanted: Array
+) -> tuple[Array, Array, int]:
+    """The sources' filters with their echo, their outputs, and how many more sources there are.
+
+    The `wanted` outputs come first, and then the loudest.
+    """
+    energies = (abs(filters) ** 2).sum((0, 2))
+    order = np.argsort(-energies, kind="stable")
+    order = np.concatenate([wanted, order[~np.isin(order, wanted)]])
+    if n_sources == len(order):
+        return filters[:, order], order, 0
+    power = band_powers(filters[:, order], mixture)
+    is_spare = ~np.isin(np.arange(len(order)), choose_sources(power, n_sources, len(wanted)))
+    sources_first = np.argsort(is_spare, kind="stable")
+    power, order = power[:, sources_first], order[sources_first]
+    filters = with_echo(filters[:, order], power, n_sources, mixture.band_width)
+    return filters, order[:n_sources], count_unclaimed(power, n_sources)
+
+
+def band_powers(filters: Array, mixture: WhiteMixture) -> Array:
+    """Those of the outputs of ``(n_bins, n_outputs, n_channels)``, on one arbitrary scale."""
+    scaled = move_like(filters / np.linalg.norm(filters), mixture.signals)
+    return to_host(mixture.sweep(bins_last(scaled))[1]).astype(np.float64) + 1e-30
+
+
+def with_echo(filters: Array, power: Array, n_sources: int, band_width: int) -> Array:
+    """The first filters, each with its fraction of the others."""
+    return np.repeat(echo_returns(power, n_sources), band_width, axis=0)[: len(filters)] @ filters
+
+
+def least_squares_inverse(filters: Array) -> Array:
+    """From outputs back to white channels. An output that is silent in a bin gets nothing."""
+    norms = np.linalg.norm(filters, axis=2, keepdims=True)
+    gains = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    rows = filters * gains
+    gram = rows @ rows.conj().mT + 1e-15 * np.eye(rows.shape[1])
+    return (gains * np.linalg.solve(gram, rows)).conj().mT

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Array, move_like, to_host
-from .._linalg import bins_first, bins_last, identity
+from .._arrays import Array, to_host
+from .._linalg import bins_first, identity
 from .._matching import best_matches
 from .._progress import Report
-from ..preprocessing.eigenaxes import PrincipalAxes
-from ..preprocessing.principal_axes import whiten_bins
+from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.spectral_axes import whiten_bins
 from ..spatial.microphones import choose_microphones
 from ..spatial.steering import spectral_resemblance
 from .alignment import align as align_bins
 from .mixture import WhiteMixture, importance_of
-from .selection import choose_sources, count_unclaimed, echo_returns
+from .selection import least_squares_inverse, select_sources
 from .solver import minimize
 from .source_models import SourceModel, SubBand
 from .start import aligned_start, envelope_start, given_start
@@ -64,7 +64,7 @@ def separate(
     may_choose_microphones: bool,
     has_delays: bool,
     init: Array | None,
-    references: Array | None,
+    steering: Array | None,
     report_start: Report,
     report: Report,
 ) -> Separation:
@@ -119,9 +119,9 @@ def separate(
     # Projection back: outputs at one microphone then add up to it.
     demixing *= images[:, microphones, np.arange(len(microphones)), None]
     wanted = np.zeros(0, int)
-    if references is not None:
-        wanted = best_matches(spectral_resemblance(references[bins], images))
-    filters, chosen, n_unclaimed = _sources(demixing, mixture, n_sources, wanted)
+    if steering is not None:
+        wanted = best_matches(spectral_resemblance(steering[bins], images))
+    filters, chosen, n_unclaimed = select_sources(demixing, mixture, n_sources, wanted)
     components = np.zeros((X.shape[1], n_sources, X.shape[2]), complex)
     mixing = np.zeros_like(components).mT.copy()
     components[live] = filters @ whitener
@@ -143,43 +143,3 @@ def with_background(result: Separation, axes: PrincipalAxes, microphone: int) ->
     components[:, :count], mixing[..., :count] = result.components, result.mixing
     microphones = np.pad(result.microphones, (0, gains.shape[1]), constant_values=microphone)
     return result._replace(components=components, mixing=mixing, microphones=microphones)
-
-
-def _sources(
-    filters: Array, mixture: WhiteMixture, n_sources: int, wanted: Array
-) -> tuple[Array, Array, int]:
-    """The sources' filters with their echo, their outputs, and how many more sources there are.
-
-    The `wanted` outputs come first, and then the loudest.
-    """
-    energies = (abs(filters) ** 2).sum((0, 2))
-    order = np.argsort(-energies, kind="stable")
-    order = np.concatenate([wanted, order[~np.isin(order, wanted)]])
-    if n_sources == len(order):
-        return filters[:, order], order, 0
-    power = band_powers(filters[:, order], mixture)
-    is_spare = ~np.isin(np.arange(len(order)), choose_sources(power, n_sources, len(wanted)))
-    sources_first = np.argsort(is_spare, kind="stable")
-    power, order = power[:, sources_first], order[sources_first]
-    filters = with_echo(filters[:, order], power, n_sources, mixture.band_width)
-    return filters, order[:n_sources], count_unclaimed(power, n_sources)
-
-
-def band_powers(filters: Array, mixture: WhiteMixture) -> Array:
-    """Those of the outputs of ``(n_bins, n_outputs, n_channels)``, on one arbitrary scale."""
-    scaled = move_like(filters / np.linalg.norm(filters), mixture.signals)
-    return to_host(mixture.sweep(bins_last(scaled))[1]).astype(np.float64) + 1e-30
-
-
-def with_echo(filters: Array, power: Array, n_sources: int, band_width: int) -> Array:
-    """The first filters, each with its share of the others."""
-    return np.repeat(echo_returns(power, n_sources), band_width, axis=0)[: len(filters)] @ filters
-
-
-def least_squares_inverse(filters: Array) -> Array:
-    """From outputs back to white channels. An output that is silent in a bin gets nothing."""
-    norms = np.linalg.norm(filters, axis=2, keepdims=True)
-    gains = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    rows = filters * gains
-    gram = rows @ rows.conj().mT + 1e-15 * np.eye(rows.shape[1])
-    return (gains * np.linalg.solve(gram, rows)).conj().mT

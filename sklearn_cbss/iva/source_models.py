@@ -8,9 +8,9 @@ from sklearn.utils import check_random_state
 
 from .._arrays import Array, contiguous, empty, move_like, namespace, permuted, weighted_sum
 from .._parallel import map_blocks
-from .._validation import check_integer, check_number
+from .._parameters import check_integer, check_number
 
-#: Added to every variance, as a share of its mean, so that silence cannot get infinite weight.
+#: Added to every variance, as a fraction of its mean, so that silence cannot get infinite weight.
 VARIANCE_FLOOR = 1e-4
 
 
@@ -107,7 +107,7 @@ class SubBand(SourceModel):
         Bins in a band. With frames of a quarter of a second, 8 bins resolve a voice's harmonics
         and still give a steady variance.
     full_band : float, default=0.05
-        The share of the full band's power in each clique, from 0 to 1.
+        The fraction of the full band's power in each clique, from 0 to 1.
 
     Examples
     --------
@@ -202,7 +202,7 @@ class NMF(SourceModel):
 
 
 def _floored(values: Array, floor: float = VARIANCE_FLOOR) -> Array:
-    """Add a share of the mean over frames.
+    """Add a fraction of the mean over frames.
 
     This is linear and its own adjoint, so the same call carries derivatives back through it,
     and the weights stay exact where clipping would make the cost rise.

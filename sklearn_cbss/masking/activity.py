@@ -6,9 +6,9 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 from .._arrays import Array
 
 STEP_SECONDS = 0.05
-#: A talker speaks while their power is at least this share of their own usual one, this share of
-#: the loudest talker's just then, and this share of the mean in the fit.
-OWN_SHARE, RIVAL_SHARE, FITTED_SHARE = 0.005, 0.05, 1e-3
+#: A talker speaks while their power is at least this fraction of their own usual one, this fraction
+#: of the loudest talker's just then, and this fraction of the mean in the fit.
+OWN_FRACTION, RIVAL_FRACTION, FITTED_FRACTION = 0.005, 0.05, 1e-3
 #: In steps: a shorter sound is no speech, and a shorter pause does not end a turn.
 MIN_SOUND, MIN_PAUSE = 3, 25
 #: In steps: a turn starts and ends with sounds too faint to tell.
@@ -19,7 +19,7 @@ class Loudness:
     """Takes tracks block by block, and keeps their power in steps of a twentieth of a second."""
 
     def __init__(self, rate: float, fitted_power: float) -> None:
-        self.step, self.floor = max(1, round(STEP_SECONDS * rate)), FITTED_SHARE * fitted_power
+        self.step, self.floor = max(1, round(STEP_SECONDS * rate)), FITTED_FRACTION * fitted_power
         self.n_samples = 0
         self._parts: list[tuple[int, Array]] = []
 
@@ -40,7 +40,7 @@ class Loudness:
         loudest = powers.max(1, keepdims=True)
         leading = powers * (powers == loudest)
         usual = (leading**1.5).sum(0) / (np.sqrt(leading).sum(0) + 1e-300)
-        floors = np.maximum(np.maximum(OWN_SHARE * usual, RIVAL_SHARE * loudest), self.floor)
+        floors = np.maximum(np.maximum(OWN_FRACTION * usual, RIVAL_FRACTION * loudest), self.floor)
         lasting = minimum_filter1d(powers > floors, MIN_SOUND, axis=0)
         padded = np.pad(lasting, [(MIN_PAUSE, MIN_PAUSE), (0, 0)])
         bridged = maximum_filter1d(padded, MIN_PAUSE + MIN_SOUND - 1, axis=0)

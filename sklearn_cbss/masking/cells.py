@@ -40,10 +40,10 @@ def as_rows(matrices: Array) -> Array:
     return pack(matrices).reshape(*matrices.shape[:-2], -1)
 
 
-def loaded(rows: Array, share: float) -> Array:
-    """With a share of the mean eigenvalue added to each, so that all are definite."""
+def loaded(rows: Array, fraction: float) -> Array:
+    """With a fraction of the mean eigenvalue added to each, so that all are definite."""
     identity = np.eye(math.isqrt(rows.shape[-1])).ravel()
-    return rows + (share * rows @ identity / identity.sum() + 1e-12)[..., None] * identity
+    return rows + (fraction * rows @ identity / identity.sum() + 1e-12)[..., None] * identity
 
 
 def smoothed(values: Array) -> Array:

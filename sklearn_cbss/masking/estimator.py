@@ -18,14 +18,15 @@ from .._arrays import (
     to_host,
 )
 from .._parallel import map_blocks
+from .._parameters import check_integer, check_option
 from .._progress import Callback, Monitor
 from .._spectral import SpectralEstimator
 from .._tags import StageTags
 from .._threads import own_threads
-from .._validation import as_array, check_bins, check_input, check_integer, check_option
-from ..preprocessing.eigenaxes import PrincipalAxes
+from .._validation import as_array, check_bins, check_input
 from ..preprocessing.health import Health, assess, sounding, usable_axes
-from ..preprocessing.principal_axes import choose_reference, whiten_bins
+from ..preprocessing.principal_axes import PrincipalAxes, common_microphone
+from ..preprocessing.spectral_axes import whiten_bins
 from ..spatial.microphones import choose_microphones
 from ..spatial.onsets import Onsets, choose_few
 from ..spatial.talkers import Talkers, find_talkers
@@ -77,7 +78,7 @@ class SpatialMixture(SpectralEstimator):
     powers_ : ndarray of shape (n_components,)
         Each source's mean power there, summed over the bins.
     loss_curve_ : ndarray of shape (n_iter,)
-        The share of the cells that changed their class in each iteration.
+        The fraction of the cells that changed their class in each iteration.
     n_iter_ : int
         Iterations run.
     n_features_in_ : int
@@ -159,12 +160,12 @@ class SpatialMixture(SpectralEstimator):
         channels = self._reference_channels(
             powers, common, are_microphones and not health.was_white
         )
-        references = axes.dewhitener[:, channels, None]
+        listeners = axes.dewhitener[:, channels, None]
         if not are_microphones:
             # What the mixture holds beyond a rough source is its echo, or in noisy bins noise.
             noisiness = _noisiness(noise_powers[:, :1], spectra[:, 0])[..., None, None]
-            references += noisiness * (axes.dewhitener[:, 1:, None] - references)
-        rows = (references @ as_matrices(model.covariances[:, :-1]))[:, :, 0]
+            listeners += noisiness * (axes.dewhitener[:, 1:, None] - listeners)
+        rows = (listeners @ as_matrices(model.covariances[:, :-1]))[:, :, 0]
         images = axes.dewhitener @ rows.conj().mT  # E[x y*], over each source's variance
         own = images[:, channels, np.arange(n_sources)].real[:, None]
         self.mixing_ = move_like(images / np.where(own > 0, own, np.inf), X)
@@ -209,7 +210,7 @@ class SpatialMixture(SpectralEstimator):
 
     def _common_channel(self, axes: PrincipalAxes) -> int:
         requested = np.ravel(self.reference_channel).tolist()
-        checked = [choose_reference(axes, channel) for channel in requested]
+        checked = [common_microphone(axes, channel) for channel in requested]
         return checked[0]
 
     def _reference_channels(self, powers: Array, common: int, may_choose: bool) -> Array:
@@ -268,7 +269,7 @@ def check_count(n_components: Any) -> int | None:
     """The number of sources that was asked for, or None if they are to be counted."""
     if isinstance(n_components, str) and n_components == "auto":
         return None
-    check_integer(n_components, 'n_components, if not "auto",', 1, MAX_COMPONENTS)
+    check_integer(n_components, 'n_components (unless "auto")', 1, MAX_COMPONENTS)
     return n_components
 
 

@@ -13,7 +13,7 @@ N_FRAMES, PERIOD = 48, 18
 
 
 class LeakageMask:
-    """Each source times the root of its share of a cell's power, as far as that is trusted."""
+    """Each source times the root of its fraction of a cell's power, as far as that is trusted."""
 
     def __init__(self) -> None:
         self._recent: deque[Array] = deque(maxlen=N_FRAMES)

@@ -20,8 +20,8 @@ from .wiener import (
 
 #: Frames in a block: enough for long inner loops, and few enough to share among threads.
 BLOCK_FRAMES = 48
-#: The noise is measured in this quietest share of the frames, which have this much less than all.
-QUIET_SHARE, QUIET_BIAS = 0.15, 1.5
+#: The noise is measured in this quietest fraction of the frames, which read this much low.
+QUIET_FRACTION, QUIET_BIAS = 0.15, 1.5
 #: Rounds in which a frame's priors settle, when it is separated.
 N_PRIOR_ROUNDS = 3
 
@@ -52,7 +52,7 @@ def frame_blocks(signals: Array) -> list[slice]:
 def steady_noise(signals: Array) -> Array:
     """Its packed covariance ``(n_bins, n_channels²)``, from the quietest frames of each band."""
     levels = to_host(band_means(squared(signals).sum(1)))
-    is_quiet = levels <= np.quantile(levels, QUIET_SHARE, axis=1, keepdims=True)
+    is_quiet = levels <= np.quantile(levels, QUIET_FRACTION, axis=1, keepdims=True)
     bands = np.minimum(np.arange(len(signals)) // BAND_WIDTH, len(levels) - 1)
     weights = move_like((is_quiet / is_quiet.sum(1, keepdims=True))[bands], signals)
     covariances = to_host((signals * weights[:, None]) @ signals.conj().mT)
@@ -60,23 +60,23 @@ def steady_noise(signals: Array) -> Array:
 
 
 def fit_model(
-    signals: Array, memberships: Array, noise: Array, n_iter: int, report: Report
+    signals: Array, guess: Array, noise: Array, n_iter: int, report: Report
 ) -> tuple[Model, Array]:
     """Learn from a first guess of the memberships; give the model and the sources' variances."""
     size, blocks = signals.shape[1], frame_blocks(signals)
     indices = range(len(blocks))
     parts = [signals[..., frames] for frames in blocks]
     products = map_blocks(outer_products, parts, signals)
-    shares = [memberships[..., frames] for frames in blocks]
+    memberships = [guess[..., frames] for frames in blocks]
     powers = [squared(part).sum(1)[:, None] + 1e-12 for part in parts]
 
     def weighted_sums(k: int) -> list[Array]:
-        return [(shares[k] / powers[k]) @ products[k].mT]
+        return [(memberships[k] / powers[k]) @ products[k].mT]
 
     def expect(k: int) -> float:
         likelihoods, powers[k] = placed.evaluate(products[k], size)
-        before, shares[k] = shares[k], posteriors(likelihoods, shares[k])
-        return float(abs(shares[k][::4] - before[::4]).sum(1).mean()) / 2
+        before, memberships[k] = memberships[k], posteriors(likelihoods, memberships[k])
+        return float(abs(memberships[k][::4] - before[::4]).sum(1).mean()) / 2
 
     for _ in range(n_iter):
         classes = Classes.from_sums(to_host(sum_blocks(weighted_sums, indices, signals)[0]))
@@ -86,7 +86,7 @@ def fit_model(
     covariances = np.concatenate([classes.shapes[:, :-1], noise[:, None]], axis=1)
     low = _low_bins(signals)
     start = move_like(covariances[low], signals)
-    variances = map_blocks(lambda k: _variances(shares[k], powers[k]), indices, signals)
+    variances = map_blocks(lambda k: _variances(memberships[k], powers[k]), indices, signals)
     sums = sum_blocks(
         lambda k: covariance_sums(parts[k][low], start, variances[k][low]), indices, signals
     )

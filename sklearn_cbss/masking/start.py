@@ -11,7 +11,7 @@ from .cells import smoothed
 
 #: How much a talker's fit counts, in standard deviations for a cell, and as it is for its frame.
 CELL_WEIGHT, FRAME_WEIGHT = 5.0, 3.0
-#: Noise is taken to be this many times the power that this share of the frames stays below.
+#: Noise is taken to be this many times the power that this fraction of the frames stays below.
 NOISE_FACTOR, NOISE_QUANTILE = 3.0, 0.15
 LEAST_MEMBERSHIP = 1e-4
 
@@ -23,8 +23,8 @@ def from_separation(sources: Array, noise: Array) -> Array:
     noise = np.broadcast_to(noise[:, None, None] / peak**2, powers[:, :1].shape)
     powers = np.concatenate([powers, noise], axis=1, dtype=np.float32)
     # Squared, since a rough separation leaks more than it should.
-    shares = (powers / (powers.max(1, keepdims=True) + 1e-30)) ** 2 + 1e-6
-    return shares / shares.sum(1, keepdims=True)
+    fractions = (powers / (powers.max(1, keepdims=True) + 1e-30)) ** 2 + 1e-6
+    return fractions / fractions.sum(1, keepdims=True)
 
 
 def from_delays(spectra: Array, talkers: Talkers) -> Array:

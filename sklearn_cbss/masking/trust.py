@@ -12,9 +12,9 @@ import numpy as np
 from .._arrays import Array, squared
 from .cells import smoothed
 
-#: A source is taken to pause in this share of the cells. Noise is this many times its level there.
+#: A source pauses in this fraction of the cells. Noise is this many times its level there.
 PAUSES, NOISE_BIAS = 0.1, 2.5
-#: The bands are octaves, as shares of the spectrum.
+#: The bands are octaves, as fractions of the spectrum.
 EDGES = [0, 1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 3, 2 / 3, 1]
 
 
@@ -24,7 +24,7 @@ def trust(mixture: Array, rough: Array, refined: Array) -> Array:
     own, rest = (smoothed(squared(part / peak)) + 1e-30 for part in (rough, mixture - rough))
     noise = NOISE_BIAS * np.quantile(own, PAUSES, axis=2)
     change = squared((refined - rough) / peak).mean(2)
-    shares = np.ones(change.shape)
+    kept = np.ones(change.shape)
     for start, stop in pairwise(np.unique(np.round(np.multiply(EDGES, len(own))).astype(int))):
         some = slice(start, stop, 1 + (stop - start) // 48)
         owns, rests = (np.hstack(power[some]) for power in (own, rest))
@@ -32,5 +32,5 @@ def trust(mixture: Array, rough: Array, refined: Array) -> Array:
             owns / rests, PAUSES, 1, weights=np.sqrt(rests), method="inverted_cdf"
         )
         error = leakage * rest[start:stop].mean(2).sum(0) + noise[start:stop].sum(0)
-        shares[start:stop] = np.minimum(1, error / (change[start:stop].sum(0) + 1e-30))
-    return shares
+        kept[start:stop] = np.minimum(1, error / (change[start:stop].sum(0) + 1e-30))
+    return kept

@@ -13,8 +13,8 @@ from .._linalg import Factors, apply, factorize, identity, pack, solve, unpack
 from .._parallel import split
 from .cells import as_matrices, as_rows, loaded, outer_products, smoothed
 
-#: No class is weaker in a cell than this share of all, so that C stays definite when rounded.
-LEAST_SHARE = 1e-6
+#: No class is weaker in a cell than this fraction of all, so that C stays definite when rounded.
+LEAST_FRACTION = 1e-6
 LOAD = 1e-4
 BLOCK_BYTES = 2**21
 
@@ -50,7 +50,7 @@ def _gradients(
 def with_noise(variances: Array) -> Array:
     """The sources' variances, floored, and then that of the noise."""
     xp = namespace(variances)
-    floored = variances + LEAST_SHARE * variances.sum(1)[:, None]
+    floored = variances + LEAST_FRACTION * variances.sum(1)[:, None]
     return xp.concat([floored, xp.ones_like(floored[:, :1])], axis=1)
 
 

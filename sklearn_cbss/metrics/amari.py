@@ -70,5 +70,5 @@ def check_wanted(wanted: Sequence[int], n_outputs: int, n_sources: int) -> Array
 def pooled(gains: Array, weights: Array | None = None) -> Array:
     """The root mean square over bins of ``(n_bins, n_outputs, n_sources)``, with unit rows."""
     power = abs(gains) ** 2
-    shares = power / np.maximum(power.sum(-1, keepdims=True), np.finfo(power.dtype).tiny)
-    return np.sqrt(np.average(shares, axis=0, weights=weights))
+    fractions = power / np.maximum(power.sum(-1, keepdims=True), np.finfo(power.dtype).tiny)
+    return np.sqrt(np.average(fractions, axis=0, weights=weights))

@@ -9,7 +9,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._arrays import Array, to_host
 from .._matching import best_matches
-from .._validation import as_array, check_integer
+from .._parameters import check_integer
+from .._validation import as_array
 from ..spatial.steering import unit
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._arrays import Array, to_host
 from .._inspection import separated
-from .._validation import as_array, check_option, check_size
+from .._parameters import check_option
+from .._validation import as_array, check_size
 from ..preprocessing import STFT
 from ._axes import new_axes
 

@@ -7,7 +7,7 @@ the echo of those who speak throughout.
 import numpy as np
 
 from .._arrays import Array
-from .principal_axes import spectral_axes
+from .spectral_axes import spectral_axes
 
 #: A shorter recording has no frames to spare.
 MIN_FRAMES = 768

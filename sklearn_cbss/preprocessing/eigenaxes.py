@@ -5,14 +5,20 @@ rounding errors in each channel.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from scipy.sparse.linalg import eigsh
 
-from .._arrays import Array
+from .._arrays import (
+    Array,
+)
 from .._linalg import real_diagonals
+from .principal_axes import PrincipalAxes
+
+#: A direction is empty if its amplitude, beside that of the channels it is made of, is below
+#: the rounding error to this power: 6e-6 in single precision and 2e-12 in double.
+EMPTY_EXPONENT = 0.75
 
 #: Below this fraction of the largest, an eigenvalue has lost half its digits to squaring.
 ILL_CONDITIONED = 1e-8
@@ -21,39 +27,6 @@ WHITE_TOLERANCE = 1e-5
 #: The leading axes alone are quicker to find among this many times as many; and from the second
 #: size on, by Lanczos's iteration.
 FEW_AXES, LANCZOS_SIZE = 5, 800
-
-
-class PrincipalAxes(NamedTuple):
-    """``whitener @ x`` is white, strongest component first, and `dewhitener` undoes it.
-
-    Directions that hold nothing come last, as zero rows and columns.
-    """
-
-    whitener: Array  # (..., n_components, n_channels)
-    dewhitener: Array  # (..., n_channels, n_components)
-    was_white: Array  # (...)
-
-    @property
-    def live(self) -> Array:
-        """Which components hold signal, ``(..., n_components)``."""
-        return self.whitener.any(-1)
-
-    @property
-    def rank(self) -> int:
-        count = self.whitener.shape[-2]
-        return (
-            count if np.count_nonzero(self.whitener[..., -1:, :]) else int(self.live.sum(-1).max())
-        )
-
-    @property
-    def powers(self) -> Array:
-        """The power that each component has in the channels, ``(..., n_components)``."""
-        return (abs(self.dewhitener) ** 2).sum(-2)
-
-    def leading(self, count: int) -> "PrincipalAxes":
-        return PrincipalAxes(
-            self.whitener[..., :count, :], self.dewhitener[..., :count], self.was_white
-        )
 
 
 def direct_axes(covariances: Array, noise: Array, count: int | None) -> tuple[PrincipalAxes, Array]:

@@ -13,7 +13,7 @@ import numpy as np
 from .._arrays import Array, squared
 from .._linalg import real_diagonals
 
-#: The others explain less than this share of a channel that hears nothing of the room.
+#: The others explain less than this fraction of a channel that hears nothing of the room.
 MIN_COHERENCE = 0.1
 #: A channel is steady if nine frames in ten are within this factor of the median in power.
 MAX_STEADY_RANGE = 1.5

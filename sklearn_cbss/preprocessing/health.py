@@ -11,18 +11,18 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from .._arrays import Array, squared, to_host
 from .balancing import balanced
-from .eigenaxes import PrincipalAxes
 from .faults import Prediction, collapses, gain_changes, has_delays, interruptions
 from .mono import is_mono
-from .principal_axes import spectral_axes
+from .principal_axes import PrincipalAxes
+from .spectral_axes import spectral_axes
 
 #: Twice the frames that overlap one sample by default; fewer cannot show a change in power.
 MIN_FRAMES = 8
 N_PROBED_BINS = 96
 #: With fewer frames for each channel, or fewer bins, faults cannot be told from chance.
 MIN_FRAMES_PER_CHANNEL, MIN_BINS = 6, 16
-#: If a larger share of the frames were odd, they would be the recording, and not its fault.
-MAX_ODD_SHARE = 0.8
+#: If a larger fraction of the frames were odd, they would be the recording, and not its fault.
+MAX_ODD_FRACTION = 0.8
 #: Neighbouring frames overlap, so a fault reaches this far beyond the frames in which it shows.
 REACH = 3
 #: A fault may not show in a pause, so shorter gaps than this many frames are part of it.
@@ -87,7 +87,7 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
     for find in filter(signs.get, signs):
         is_odd = minimum_filter1d(maximum_filter1d(find(probe), 2 * REACH + PAUSE), PAUSE)
         n_left = len(frames) - is_odd.sum()
-        if is_odd.mean() <= MAX_ODD_SHARE and n_left >= MIN_FRAMES_PER_CHANNEL * len(live):
+        if is_odd.mean() <= MAX_ODD_FRACTION and n_left >= MIN_FRAMES_PER_CHANNEL * len(live):
             frames, probe = frames[~is_odd], probe[..., ~is_odd]
     return Health(frames[balanced(probe)] if balance else frames, channels, was_white, is_room)
 

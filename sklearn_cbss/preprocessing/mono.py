@@ -6,7 +6,7 @@ from .._arrays import Array, squared, to_host
 
 #: With fewer frames, what is left beside the sound cannot be told from a second source.
 MIN_FRAMES = 24
-#: What is left is at most this share of the sound's power; dither at 8 bits comes close.
+#: What is left is at most this fraction of the sound's power; dither at 8 bits comes close.
 MAX_RESIDUE = 0.02
 #: A fixed filter of the sound explains at least this much of it if the channels are microphones.
 MIN_ACOUSTIC_COHERENCE = 0.3

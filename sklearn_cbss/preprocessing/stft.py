@@ -8,16 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, cast, dtype_like, empty, is_complex, to_host
+from .._parameters import check_integer
 from .._tags import SpectraOutMixin, StageTags, transformer_tags
-from .._validation import (
-    MAX_N_FFT,
-    SPECTRA,
-    as_array,
-    check_input,
-    check_integer,
-    check_real_if,
-    check_size,
-)
+from .._validation import MAX_N_FFT, SPECTRA, as_array, check_input, check_real_if, check_size
 from .framing import Framing
 
 #: Spectra are ``n_fft / hop_length`` times the size of the signal.

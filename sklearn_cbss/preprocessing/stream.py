@@ -9,9 +9,9 @@ from .health import assess
 #: Sound has paused when no band of this many bins has changed by this factor for this many frames.
 #: Learning from the noise that is left would only make a filter forget the talkers.
 BAND_WIDTH, CHANGE, PATIENCE = 64, 3.0, 12
-#: Noise at this share of a frame's amplitude keeps the statistics of dead channels invertible.
+#: Noise at this fraction of a frame's amplitude keeps the statistics of dead channels invertible.
 DITHER = 3e-5
-#: A channel is dead if it has less than this share of the strongest one's power.
+#: A channel is dead if it has less than this fraction of the strongest one's power.
 DEAD = 1e-7
 
 

@@ -10,24 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like
 from .._filtering import filter_signals, filter_spectra
+from .._parameters import check_integer
 from .._tags import StageTags, transformer_tags
 from .._threads import own_threads
-from .._validation import (
-    MAX_WIDTH,
-    check_bins,
-    check_input,
-    check_integer,
-    check_outputs,
-    check_size,
-)
-from .eigenaxes import PrincipalAxes
+from .._validation import MAX_WIDTH, check_bins, check_input, check_outputs, check_size
 from .health import assess
-from .principal_axes import (
-    choose_reference,
-    count_components,
-    signal_axes,
-    spectral_axes,
-)
+from .principal_axes import PrincipalAxes, common_microphone, count_components
+from .signal_axes import signal_axes
+from .spectral_axes import spectral_axes
 
 #: `AuxIVA` separates at least this many components, whatever their order.
 MAX_SMOOTH_COMPONENTS = 4
@@ -104,10 +94,10 @@ class Whitening(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         else:
             channels = assess(X, n_needed=self.n_components or 2).channels
             mean, axes = np.zeros(X.shape[2]), spectral_axes(X, channels, count=self.n_components)
-        reference = (
+        requested = (
             None if X.ndim == 2 and self.reference_channel == "auto" else self.reference_channel
         )
-        channel = None if reference is None else choose_reference(axes, reference)
+        channel = None if requested is None else common_microphone(axes, requested)
         axes = axes.leading(count_components(axes, self.n_components))
         if channel is not None:
             axes = _anchored(axes, channel)

@@ -8,13 +8,13 @@ from .._arrays import Array
 from .._filtering import filter_signals
 from .._threads import own_threads
 from .._validation import as_array, check_size
-from ..preprocessing.eigenaxes import PrincipalAxes
-from ..preprocessing.principal_axes import signal_axes
+from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.signal_axes import signal_axes
 from .counting import noise_floor
 from .steering import are_hidden, check_steering_vectors, check_within, unit
 
-#: The load on the diagonal, as a share of the wanted power, for each share of a vector that lies
-#: outside the signals. A pointing error lies mostly among them, where it cannot be measured.
+#: The load on the diagonal, as a fraction of the wanted power, for each fraction of a vector that
+#: lies outside the signals. A pointing error lies mostly among them, where it cannot be measured.
 LOAD_PER_ERROR = 20.0
 MAX_LOAD = 0.3
 #: With no spare sensor, there is no measure of the error at all.
@@ -74,11 +74,13 @@ def diagonal_loads(vectors: Array, axes: PrincipalAxes, n_signals: int, hidden: 
     """
     loads, powers = np.zeros((len(vectors), 1)), axes.powers[:n_signals]
     along = abs(unit(vectors[~hidden]) @ axes.whitener.T) ** 2 * axes.powers
-    shares, errors = np.split(along, [n_signals], axis=1)
+    fractions, errors = np.split(along, [n_signals], axis=1)
     ratios = np.minimum(LOAD_PER_ERROR * errors.sum(1), MAX_LOAD) if errors.size else BLIND_LOAD
     loads[~hidden] = axes.powers[0]
     for _ in range(8):
         # The wanted power is what the beam passes, which depends on the load in turn.
         loaded = powers + loads[~hidden]
-        loads[~hidden, 0] = ratios * (shares / loaded**2 @ powers) / (shares / loaded).sum(1) ** 2
+        loads[~hidden, 0] = (
+            ratios * (fractions / loaded**2 @ powers) / (fractions / loaded).sum(1) ** 2
+        )
     return loads

@@ -6,12 +6,12 @@ import numpy as np
 
 from .._arrays import Array, is_complex, move_like, squared, to_host
 from .._parallel import split, sum_blocks
-from ..preprocessing.eigenaxes import PrincipalAxes
-from ..preprocessing.principal_axes import centred
+from ..preprocessing.principal_axes import PrincipalAxes
+from ..preprocessing.signal_axes import centred
 
 #: Receivers differ in their noise, so a component must stand 1.8 dB above the rest to be a signal.
 UNEVEN_NOISE = 1.5
-#: The share of the spread that chance allows, within which most noise already stays.
+#: The fraction of the spread that chance allows, within which most noise already stays.
 USUAL_SPREAD = 0.75
 #: A moment that is this many standard errors from a Gaussian's is not chance.
 SIGNIFICANT = 2.5

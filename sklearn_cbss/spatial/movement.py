@@ -21,11 +21,11 @@ NEAR = 0.4
 #: What a step and a jump cost, and what either costs more for each unit of unlikeness.
 STEP_COST, JUMP_COST, DISTANCE_COST = 0.05, 1.5, 0.5
 #: Chance gives this much evidence. A path moves only to a place that has as much again, and this
-#: share of the best that any has.
+#: fraction of the best that any has.
 BY_CHANCE, CLEAREST = 0.07, 0.7
-#: Within this time of a jump, its places have at most this share of their evidence on the wrong
+#: Within this time of a jump, its places have at most this fraction of their evidence on the wrong
 #: side of it, and this much more.
-SILENT_SECONDS, SILENT_SHARE, SILENT_SLACK = 10.0, 0.3, 0.6
+SILENT_SECONDS, SILENT_FRACTION, SILENT_SLACK = 10.0, 0.3, 0.6
 
 
 class Tracks(NamedTuple):
@@ -130,8 +130,8 @@ class _Places:
         totals = np.pad(evidence.cumsum(0), [(1, 0), (0, 0)])
         past = totals[steps] - totals[np.maximum(steps - reach, 0)]
         future = totals[np.minimum(steps + reach, n_steps)] - totals[steps]
-        may_leave = future < SILENT_SHARE * past + SILENT_SLACK
-        may_enter = past < SILENT_SHARE * future
+        may_leave = future < SILENT_FRACTION * past + SILENT_SLACK
+        may_enter = past < SILENT_FRACTION * future
         is_clear = evidence > np.maximum(BY_CHANCE, CLEAREST * evidence.max(1, keepdims=True))
 
         origins = np.tile(np.arange(n_places), (n_steps, 1))

@@ -19,7 +19,7 @@ MAX_MICROPHONES, MAX_FRAMES, FRAME_SECONDS = 5, 1200, 0.032
 BAND = 300, 7500
 #: A cell counts as far as it exceeds this many times the noise, plus what recent frames leave.
 ABOVE_NOISE, ECHO_DECAY = 4.0, 0.8
-#: Delays are found to this fraction of a sample, up to this share of a frame.
+#: Delays are found to this fraction of a sample, up to this fraction of a frame.
 UPSAMPLING, MAX_DELAY = 8, 0.35
 #: The fit that chance gives, and the cells that a frame needs for half of its fit.
 CHANCE_FIT, HALF_EVIDENCE = 0.1, 15.0
@@ -44,7 +44,7 @@ def phasors(spectra: Array, frequencies: Array, level_delay: float) -> Array:
     """The phases of ``(n_frames, n_bins, n_microphones)`` as ``(n_frames, n_microphones, n_bins)``.
 
     Directional microphones in one spot differ in level and not in time. For them, a microphone's
-    share of a cell's power is counted as that share of `level_delay`.
+    part of a cell's power is counted as that fraction of `level_delay`.
     """
     moduli = abs(spectra.mT)
     signs = (spectra.mT * (1 / np.maximum(moduli, np.finfo(moduli.dtype).tiny))).astype(
@@ -53,8 +53,8 @@ def phasors(spectra: Array, frequencies: Array, level_delay: float) -> Array:
     if not level_delay:
         return signs
     powers = squared(moduli / (moduli.mean((0, 2))[:, None] + 1e-30))
-    shares = powers / (powers.sum(1, keepdims=True) + 1e-30)
-    return signs * np.exp(2j * np.pi * level_delay * frequencies * shares).astype(np.complex64)
+    fractions = powers / (powers.sum(1, keepdims=True) + 1e-30)
+    return signs * np.exp(2j * np.pi * level_delay * frequencies * fractions).astype(np.complex64)
 
 
 class Onsets:
@@ -146,7 +146,7 @@ def _as_rows(phases: Array) -> Array:
 
 
 def _onset_weights(power: Array) -> Array:
-    """The share of each cell's power that neither noise nor echo explains."""
+    """The fraction of each cell's power that neither noise nor echo explains."""
     smooth = uniform_filter1d(power, 3)
     echo = np.max([ECHO_DECAY**lag * np.roll(smooth, lag, axis=0) for lag in (2, 3, 4)], axis=0)
     noise = np.quantile(power[:: -(-len(power) // 1024)], 0.2, axis=0)

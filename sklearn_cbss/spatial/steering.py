@@ -6,14 +6,14 @@ import numpy as np
 
 from .._arrays import Array, is_complex, to_host
 from .._validation import as_array
-from ..preprocessing.eigenaxes import PrincipalAxes
+from ..preprocessing.principal_axes import PrincipalAxes
 
-#: A steering vector must have this share of its squared length in the kept subspace.
-MIN_KEPT_SHARE = 0.1
-#: With less than this share among the signals, a vector is no rough copy of any of them.
-MIN_SIGNAL_SHARE = 0.25
+#: A steering vector must have this fraction of its squared length in the kept subspace.
+MIN_KEPT_FRACTION = 0.1
+#: With less than this fraction among the signals, a vector is no rough copy of any of them.
+MIN_SIGNAL_FRACTION = 0.25
 #: With more than this, it is one, whatever else lies in its direction.
-CLEAR_SIGNAL_SHARE = 0.8
+CLEAR_SIGNAL_FRACTION = 0.8
 #: The ratio of powers from which a source spoils the estimate of a weaker one's column.
 MUCH_STRONGER = 100.0
 
@@ -61,11 +61,11 @@ def check_spectral_vectors(vectors: Any, X: Array, n_sources: int) -> Array:
 
 
 def check_within(vectors: Array, axes: PrincipalAxes) -> None:
-    shares = share_within(vectors, axes.dewhitener)
-    if shares.min() < MIN_KEPT_SHARE:
+    fractions = fraction_within(vectors, axes.dewhitener)
+    if fractions.min() < MIN_KEPT_FRACTION:
         raise ValueError(
-            f"Steering vector {shares.argmin()} lies outside the kept subspace: only "
-            f"{shares.min():.0%} of it is within the {axes.rank} principal components. Raise "
+            f"Steering vector {fractions.argmin()} lies outside the kept subspace: only "
+            f"{fractions.min():.0%} of it is within the {axes.rank} principal components. Raise "
             "n_components, or check the vector."
         )
 
@@ -83,8 +83,8 @@ def are_hidden(vectors: Array, axes: PrincipalAxes, n_signals: int, n_samples: i
     outside = abs(unit(vectors) @ axes.whitener[n_signals:].T) ** 2 * powers
     # Three standard errors more power in the vector's direction than in the noise at large.
     stands_out = outside @ powers > outside.sum(1) * powers.mean() * (1 + 3 / np.sqrt(n_samples))
-    shares = share_within(vectors, axes.dewhitener[:, :n_signals])
-    return shares < np.where(stands_out, CLEAR_SIGNAL_SHARE, MIN_SIGNAL_SHARE)
+    fractions = fraction_within(vectors, axes.dewhitener[:, :n_signals])
+    return fractions < np.where(stands_out, CLEAR_SIGNAL_FRACTION, MIN_SIGNAL_FRACTION)
 
 
 def channel_gains(mixing: Array) -> Array:
@@ -101,7 +101,7 @@ def projected(rows: Array, columns: Array) -> Array:
     return rows @ span.conj() @ span.T
 
 
-def share_within(rows: Array, columns: Array) -> Array:
+def fraction_within(rows: Array, columns: Array) -> Array:
     """How much of each row's squared length lies in the span of `columns`."""
     return np.linalg.norm(projected(unit(rows), columns), axis=-1) ** 2
 

@@ -10,13 +10,13 @@ from .._arrays import Array
 from .onsets import CHANCE_FIT, Onsets
 
 MAX_TALKERS, N_PROPOSALS = 12, 240
-#: A talker has at least this share of the first one's evidence; an echo or a sidelobe about a
+#: A talker has at least this fraction of the first one's evidence; an echo or a sidelobe about a
 #: quarter of it. Or else they win their frames by this margin, with this much evidence in all.
-MIN_SHARE, CLEAR_MARGIN, MIN_EVIDENCE = 0.018, 0.25, 40.0
+MIN_FRACTION, CLEAR_MARGIN, MIN_EVIDENCE = 0.018, 0.25, 40.0
 #: Chance fits one delay better than several, and lossy stereo codes add a talker in the middle.
-MIN_SHARE_OF_PAIR, CERTAIN_SHARE = 0.045, 0.1
-#: A talker's evidence covers over this share of the band. A musical note's harmonics cover half as
-#: much, and with their echo they fit some delays by chance.
+MIN_FRACTION_OF_PAIR, CERTAIN_FRACTION = 0.045, 0.1
+#: A talker's evidence covers over this fraction of the band. A musical note's harmonics cover half
+#: as much, and with their echo they fit some delays by chance.
 MIN_BREADTH = 0.33
 #: Between channels that share nothing, some delays still fit some frames.
 MIN_COHERENCE = 2.5
@@ -55,7 +55,7 @@ def beyond_doubt(onsets: Onsets, delays: Array) -> Array:
     """Which talkers add so much to those before them that they cannot be an echo."""
     best = np.maximum.accumulate(np.maximum(onsets.fits(delays), CHANCE_FIT))
     evidence = evidence_of(onsets, np.diff(best, axis=0, prepend=CHANCE_FIT))
-    return evidence >= CERTAIN_SHARE * evidence[0]
+    return evidence >= CERTAIN_FRACTION * evidence[0]
 
 
 def has_stranger(onsets: Onsets, delays: Array) -> bool:
@@ -85,8 +85,8 @@ def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
     ):
         return False
     clear = max(MIN_EVIDENCE, CLEAR_MARGIN * margins @ onsets.sizes)
-    share = MIN_SHARE if onsets.n_microphones > 2 else MIN_SHARE_OF_PAIR
-    return bool(evidence_of(onsets, margins) > min(clear, share * leading))
+    fraction = MIN_FRACTION if onsets.n_microphones > 2 else MIN_FRACTION_OF_PAIR
+    return bool(evidence_of(onsets, margins) > min(clear, fraction * leading))
 
 
 def _candidates(

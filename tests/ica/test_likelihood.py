@@ -4,16 +4,16 @@ from numpy.testing import assert_allclose
 
 from sklearn_cbss import ConstrainedNcFastICA
 from sklearn_cbss.datasets import make_array_signals, make_noncircular_mixture
+from sklearn_cbss.ica.constraints import Constraints
 from sklearn_cbss.ica.contrasts import CONTRASTS, Sqrt
 from sklearn_cbss.ica.densities import AdaptiveDensity, ContrastDensity
 from sklearn_cbss.ica.directions import from_steering_vectors
 from sklearn_cbss.ica.likelihood import Likelihood, Problem
 from sklearn_cbss.ica.pilots import from_signals
-from sklearn_cbss.ica.references import References
 from sklearn_cbss.ica.samples import WhiteSamples
 from sklearn_cbss.ica.subspace import Subspace
 from sklearn_cbss.metrics import si_sir
-from sklearn_cbss.preprocessing.principal_axes import signal_axes
+from sklearn_cbss.preprocessing.signal_axes import signal_axes
 
 from ..scenes import complex_normal, real_mixture
 from . import naive
@@ -32,7 +32,7 @@ def random_point(is_complex, adaptive=False, prior=None):
     rng = np.random.default_rng(0)
     scene = make_noncircular_mixture(random_state=0) if is_complex else real_mixture(n_sources=8)
     mean, axes = signal_axes(scene.data)
-    references = References.none(8)
+    references = Constraints.none(8)
     if prior:
         space = Subspace.find(scene.data, mean, axes, 8)
         if prior == "columns":
@@ -45,7 +45,7 @@ def random_point(is_complex, adaptive=False, prior=None):
         )
     d = 1 if is_complex else 0.5
     samples = WhiteSamples(scene.data, mean, axes.whitener, single=False)
-    density = AdaptiveDensity(d) if adaptive else ContrastDensity(Sqrt(), d)
+    density = AdaptiveDensity(d) if adaptive else ContrastDensity(Sqrt(), d, samples.place)
     B, k = np.eye(8) + 0.2 * complex_normal(rng, 8, 8), 0.3 * complex_normal(rng, 8)
     B, k = (B, k) if is_complex else (B.real, np.zeros(8))
     B = B / np.linalg.norm(B, axis=1, keepdims=True)

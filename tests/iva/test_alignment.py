@@ -41,7 +41,10 @@ def test_loudness_tells_a_source_from_its_faint_echo():
     rng = np.random.default_rng(0)
     mixing = np.sign(complex_normal(rng, 513, 2, 2)) * [1, 0.05]
     order = np.where(rng.random((513, 1)) < 0.2, [1, 0], [0, 1])
-    assert share_in_order(complex_normal(rng, 400, 513, 2), mixing, order, n_spare=1) > 0.9
+    # Most bins have a common envelope, but every fifth has only its loudness to go by.
+    envelopes = np.where(np.arange(513)[:, None] % 5, rng.exponential(size=(400, 1, 2)), 1)
+    sources = envelopes * complex_normal(rng, 400, 513, 2)
+    assert share_in_order(sources, mixing, order, n_spare=1, by_delays=False) > 0.98
 
 
 @pytest.mark.parametrize("n_bins", [1, 3, 4, 16, 64, 300])
@@ -55,7 +58,7 @@ def test_no_harm_on_few_bins_or_bins_that_are_not_frequencies(n_bins):
 
 
 def test_the_default_is_ahead_of_the_textbook_in_a_room():
-    scenes = [room(3, seed=seed, rt60=0.12, snr=15) for seed in range(3)]
+    scenes = [room(3, seed=seed, duration=3, rt60=0.15) for seed in range(3)]
     default, textbook = (
         np.mean([si_sdr(s.sources, separator(**options).fit_transform(s.data)) for s in scenes])
         for options in ({}, {**TEXTBOOK, "max_iter": 20})

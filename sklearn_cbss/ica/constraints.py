@@ -1,4 +1,4 @@
-"""What the solvers know of the wanted sources. Reference k belongs to output k."""
+"""What the solvers know of the wanted sources. Constraint k belongs to output k."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,32 +9,32 @@ from .._arrays import Array
 from .._matching import best_matches
 from ..spatial.steering import unit
 
-#: Unit references count as collinear when they come this close to being dependent.
+#: Unit constraints count as collinear when they come this close to being dependent.
 COLLINEAR = 1e-4
 
 
-class References(NamedTuple):
+class Constraints(NamedTuple):
     """Each is compared with a vector of its output, where its error is small.
 
     For a steering vector that is the column of B⁻¹ as the sensors see it, since whitening would
     magnify the error. For a reference signal it is the row of B.
     """
 
-    white: Array  # (n_references, n_components), unit rows: where the outputs start
+    white: Array  # (n_constraints, n_components), unit rows: where the outputs start
     #: Rows to compare with the outputs' vectors. `targets` measure the similarity. `aims` are the
     #: best guesses of the truth, and pull. Both lack the length that lay outside the signals.
     targets: Array
     aims: Array
-    #: From B, how well each output suits each reference, ``(n_references, n_components)``.
+    #: From B, how well each output suits each constraint, ``(n_constraints, n_components)``.
     suitability: Callable[[Array], Array]
     to_sensors: Array | None = None  # (n_features, n_components), for steering vectors only
-    rho: Array = np.empty(0)  # (n_references,), as are the next two
+    rho: Array = np.empty(0)  # (n_constraints,), as are the next two
     gamma: Array = np.empty(0)
     initial_rho: Array | None = None
     barrier: float = 1.0  # the weight of the floors in the likelihood, in samples
 
     @classmethod
-    def none(cls, n_components: int) -> "References":
+    def none(cls, n_components: int) -> "Constraints":
         rows = np.empty((0, n_components))
         return cls(rows, rows, rows, lambda B: rows)
 
@@ -43,7 +43,7 @@ class References(NamedTuple):
         return B if self.to_sensors is None else (self.to_sensors @ np.linalg.inv(B)).T
 
     def order_of(self, B: Array) -> Array:
-        """An order of the outputs that gives each reference the one most like it."""
+        """An order of the outputs that gives each constraint the one most like it."""
         chosen = best_matches(abs(self.suitability(B)) ** 2)
         return np.concatenate([chosen, np.setdiff1d(np.arange(len(B)), chosen)])
 

@@ -1,19 +1,20 @@
-"""`NcFastICA` and `fastica`: scikit-learn's FastICA, for complex data too."""
+"""`NcFastICA` and `fastica`: the drop-in for scikit-learn's FastICA, for complex data too."""
 
 from typing import Any, Self
 
 import numpy as np
 
 from .._arrays import Array, move_like
+from .._parameters import check_option
 from .._progress import warn, warn_unconverged
 from .._threads import own_threads
-from .._validation import check_input, check_option, check_size
-from ..preprocessing.eigenaxes import PrincipalAxes
-from ..preprocessing.principal_axes import count_components, signal_axes
+from .._validation import check_input, check_size
+from ..preprocessing.principal_axes import PrincipalAxes, count_components
+from ..preprocessing.signal_axes import signal_axes
 from ..spatial.counting import noise_floor
 from .base import BaseICA
-from .references import References
-from .samples import sounding
+from .constraints import Constraints
+from .window import sounding
 
 
 class NcFastICA(BaseICA):
@@ -133,7 +134,7 @@ class NcFastICA(BaseICA):
         check_size(X, max_width=np.inf if self.whiten else 1)
         X = X[sounding(X)] if self.whiten else X
         mean, axes = self._whitening(X)
-        solution = self._solve(X, mean, axes, References.none(len(axes.whitener)))
+        solution = self._solve(X, mean, axes, Constraints.none(len(axes.whitener)))
         unmixing = solution.unmixing
         if self.whiten:
             # FastICA's whitening gives variance 1 / n_samples.
