@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from sklearn_cbss.iva.start import envelope_start
 from sklearn_cbss.spatial.counting import Floor
 
 from .trials import FIELD, LINKS, ROOMS, TRIALS
@@ -37,6 +38,10 @@ def no_swaps(groups, nearness):
     return np.tile(np.arange(groups.shape[1]), (len(groups), 1))
 
 
+def once(mixture, energies, rule, report, align):
+    return align(envelope_start(mixture, energies, rule, report))
+
+
 def no_echo(power, n_sources):
     return np.tile(np.eye(n_sources, power.shape[1]), (len(power), 1, 1))
 
@@ -46,14 +51,13 @@ SPARE = ["2 on 4", "2 on 4, long echo", "a talker 15 dB down"]
 CLEAN = [*FIELD, "a dry room", "music, counted"]
 STAGES = {
     "Start: only the strong bins at first": stage(ROOMS, "iva.start.N_STRONG_BINS", 10**6),
-    "Start: sharpen and align again": stage(ROOMS, "iva.start.SHARPENINGS", []),
+    "Start: sharpen and align again": stage(ROOMS, "iva.separation.aligned_start", once),
     "Alignment, all of it": stage(ROOMS, "iva.separation.align_bins", argument(0)),
     "Alignment: the search for cuts": stage(ROOMS, "iva.alignment._undo_swaps", no_swaps),
     "Alignment: delays": stage(ROOMS, "iva.alignment.DELAY_WEIGHT", 0),
     "Alignment: less the loudness of the mixture": stage(
         ROOMS, "iva.envelopes._apart_from", argument(0)
     ),
-    "Alignment: a second round": stage(ROOMS, "iva.alignment.N_ROUNDS", 1),
     "Alignment: loudness": stage(SPARE, "iva.alignment.LOUDNESS_WEIGHT", 0),
     "Alignment after a full-band model": stage(
         "3 on 3, Gauss model", "iva.separation._drifts", constant(False)

@@ -29,7 +29,7 @@ def guess_rate(head: Array) -> float:
     channels = channels - channels.mean(1, keepdims=True)
     # At equal levels, no single faulty channel decides.
     levels = abs(channels).mean(1, keepdims=True)
-    channels = (channels / np.where(levels > 0, levels, 1)).astype(np.float32)
+    channels = np.divide(channels, np.where(levels > 0, levels, 1), out=channels).astype(np.float32)
 
     pieces = channels.reshape(len(channels), -1, size) * np.hanning(size).astype(np.float32)
     power = squared(scipy.fft.rfft(pieces)).sum(0)[:, 1:]
@@ -39,14 +39,15 @@ def guess_rate(head: Array) -> float:
     if varying.sum() <= 0.2 * power.mean(0).sum():
         return USUAL_RATE
     frequencies = np.arange(1, size // 2 + 1) / size
+    if varying[frequencies > 0.2].sum() >= MAX_TREBLE * varying.sum():
+        return USUAL_RATE
     pitch, brightness = (
         np.exp(np.average(np.log(frequencies), weights=weights))
         for weights in (np.sqrt(varying / frequencies), np.cbrt(varying))
     )
     cues = SPEECH_PITCH / pitch, SPEECH_BRIGHTNESS / brightness, _pace(channels) / SPEECH_PACE
     slowness = np.cbrt(np.prod(cues))
-    is_dull = varying[frequencies > 0.2].sum() < MAX_TREBLE * varying.sum()
-    is_slow = is_dull and slowness > MIN_SLOWNESS and min(cues) > MIN_CUE
+    is_slow = slowness > MIN_SLOWNESS and min(cues) > MIN_CUE
     longest = len(head) / MIN_FRAMES_IN_A_ROW / FRAME_SECONDS
     rate = min(MARGIN * slowness * USUAL_RATE, longest) if is_slow else 0
     return max(USUAL_RATE, rate)

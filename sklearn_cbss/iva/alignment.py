@@ -30,8 +30,6 @@ DELAY_WEIGHT = 0.35
 #: With spare outputs, loud ones go to loud sources. Else a source can lose bands to its own echo.
 #: All that are fainter than the second figure, in amplitude beside the loudest, count as alike.
 LOUDNESS_WEIGHT, FAINTEST = 0.2, 0.05
-#: The second round has the templates and the delays of bins that are mostly in order.
-N_ROUNDS = 2
 #: A cut that gains less correlation than this gains only rounding errors.
 MIN_CUT_GAIN = 1e-4
 #: Up to this many sources, trying every order is quicker than solving each assignment.
@@ -73,43 +71,29 @@ def find_order(
     envelopes = envelopes_of(
         bins_first(demixing) * move_like(loudness, signals)[..., None], signals, width
     )
-    phases = phase_differences(mixing)
-    levels = np.log(loudness + FAINTEST)
 
     band_position = np.log(bins[::width] / width + KNEE)
     steps, group_of_band = np.unique(band_position // GROUP_WIDTH, return_inverse=True)
     group_of_bin = np.repeat(group_of_band, width)[:n_bins]
     distances = (GROUP_WIDTH * abs(steps[:, None] - steps)).astype(np.float32)
 
-    order = np.tile(np.arange(n_sources), (n_bins, 1))
-    for _ in range(N_ROUNDS):
-        groups = _group_envelopes(envelopes, order, group_of_band)
-        swaps = _undo_swaps(groups, np.exp(-distances / CUT_REACH))
-        order = _taken(order, swaps[group_of_bin])
-        groups = _taken(groups, swaps)
-        templates = normalized(_smoothed(np.exp(-distances / BIN_REACH), groups))[group_of_band]
-        scores = envelopes @ move_like(templates, envelopes).mT
-        scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
-        if by_delays:
-            scores = scores + DELAY_WEIGHT * delay_scores(phases, order, bins)
-        if n_spare:
-            usual = _taken(levels, order).mean(0)
-            usual = np.minimum(usual, np.sort(usual)[n_spare])  # it must not choose among talkers
-            scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
-        order = _best_orders(scores)
-    return order
+    bands = envelopes.reshape(len(envelopes), width, n_sources, -1).sum(1)
+    membership = (np.arange(len(steps))[:, None] == group_of_band).astype(np.float32)
+    groups = to_host(_smoothed(move_like(membership, bands), bands))
+    swaps = _undo_swaps(groups, np.exp(-distances / CUT_REACH))
+    order = swaps[group_of_bin]
 
-
-def _group_envelopes(envelopes: Array, order: Array, group_of_band: Array) -> Array:
-    """The sources' envelopes, summed over each group: ``(n_groups, n_sources, n_frames)``."""
-    n_bands, (n_bins, n_sources) = len(envelopes), order.shape
-    selection = np.zeros(
-        (n_bands * envelopes.shape[1] // n_sources, n_sources, n_sources), np.float32
-    )
-    selection[np.arange(n_bins)[:, None], order, np.arange(n_sources)] = 1
-    bands = move_like(selection.reshape(n_bands, -1, n_sources), envelopes).mT @ envelopes
-    membership = (np.arange(group_of_band[-1] + 1)[:, None] == group_of_band).astype(np.float32)
-    return to_host(_smoothed(move_like(membership, bands), bands))
+    templates = normalized(_smoothed(np.exp(-distances / BIN_REACH), _taken(groups, swaps)))
+    scores = envelopes @ move_like(templates[group_of_band], envelopes).mT
+    scores = to_host(scores).reshape(-1, n_sources, n_sources)[:n_bins].mT
+    if by_delays:
+        scores = scores + DELAY_WEIGHT * delay_scores(phase_differences(mixing), order, bins)
+    if n_spare:
+        levels = np.log(loudness + FAINTEST)
+        usual = _taken(levels, order).mean(0)
+        usual = np.minimum(usual, np.sort(usual)[n_spare])  # it must not choose among talkers
+        scores = scores + LOUDNESS_WEIGHT * (usual - usual.mean())[:, None] * levels[:, None]
+    return _best_orders(scores)
 
 
 def _undo_swaps(groups: Array, nearness: Array) -> Array:

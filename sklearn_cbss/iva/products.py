@@ -11,7 +11,7 @@ from .._parallel import MIB, map_blocks, split
 
 #: White noise added to every frame, in rounding errors, so that covariances stay definite.
 LOADING = 4
-PART_BYTES = 6 * MIB
+PART_BYTES = 4 * MIB
 
 
 class BinBlock:

@@ -17,8 +17,12 @@ DOMINANCE = 4.0
 OWN_SOUND = 0.25
 #: A talker who was left out mostly has two to six times this fraction of a source's sound.
 UNCLAIMED = 0.07
-#: Steady noise is estimated as this multiple of the power in the quietest tenth of the frames.
-NOISE_FACTOR = 1.5
+#: Steady noise is estimated as this multiple of this quantile of the power.
+NOISE_FACTOR, QUIETEST = 1.5, 0.1
+#: A talker pauses for longer than this fraction of the time, so that quantile is the background.
+PAUSES = 0.3
+#: What loudness counts beside sound of one's own: among mere noises, the loudest is chosen.
+TIE_BREAK = 1e-3
 #: Bands are pooled in groups of this many, so that a harmonic's echo counts as the harmonic's.
 GROUP_SIZE = 4
 
@@ -26,14 +30,14 @@ GROUP_SIZE = 4
 def choose_sources(power: Array, n_sources: int, n_wanted: int = 0) -> Array:
     """The first `n_wanted`, and those with the most sound of their own, unlike rumble and echo."""
     power = _grouped(power)
-    noise = np.quantile(power, 0.3, axis=2, keepdims=True)
+    noise = _background(power)
     chosen = list(range(n_wanted))
     amplitudes = np.sqrt(power)
     total = amplitudes.sum((0, 2))
     for _ in range(n_wanted, n_sources):
         echo = _echo(power, power[:, chosen].sum(1, keepdims=True)) if chosen else 0
         own = (amplitudes * (power > DOMINANCE * np.maximum(noise, echo))).sum((0, 2)) / total
-        scores = total * (own**2 + 1e-3)  # among mere noises, the loudest
+        scores = total * (own**2 + TIE_BREAK)
         scores[chosen] = -1
         chosen.append(scores.argmax())
     return np.array(chosen)
@@ -44,7 +48,7 @@ def count_unclaimed(power: Array, n_sources: int) -> int:
     power = _grouped(power)
     sources, spares = power[:, :n_sources], power[:, n_sources:]
     total = sources.sum(1, keepdims=True)
-    explained = np.maximum(np.quantile(spares, 0.3, axis=2, keepdims=True), _echo(spares, total))
+    explained = np.maximum(_background(spares), _echo(spares, total))
     is_own = (spares > DOMINANCE * explained) & (spares > _recent(total) / 2)
     own = (np.sqrt(spares) * is_own).sum((0, 2))
     return int((own > UNCLAIMED * np.sqrt(sources).sum() / n_sources).sum())
@@ -59,13 +63,17 @@ def echo_returns(power: Array, n_sources: int) -> Array:
         is_own = spare > DOMINANCE * _echo(spare, grouped[:, is_source].sum(1, keepdims=True))
         is_source[index] = np.sqrt(spare[is_own]).sum() > OWN_SOUND * np.sqrt(spare).sum()
     masks = power[:, :n_sources] / power[:, is_source].sum(1, keepdims=True)
-    noise = NOISE_FACTOR * np.quantile(power, 0.1, axis=2) / power.mean(2)
+    noise = NOISE_FACTOR * np.quantile(power, QUIETEST, axis=2) / power.mean(2)
     echo = np.clip(1 - noise, 0, 1) * ~is_source
     return masks @ power.mT * (echo / power.sum(2))[:, None] + np.eye(n_sources, n_outputs)
 
 
 def _grouped(power: Array) -> Array:
     return np.add.reduceat(power, np.arange(0, len(power), GROUP_SIZE))
+
+
+def _background(power: Array) -> Array:
+    return np.quantile(power, PAUSES, axis=2, keepdims=True)
 
 
 def _echo(outputs: Array, sources: Array) -> Array:

@@ -16,10 +16,12 @@ from .updates import UpdateRule
 #: The sources' envelopes are first learnt from every other one of this many strongest bins.
 N_STRONG_BINS = 640
 N_ENVELOPE_ITERATIONS = 8
-#: Iterations of the sub-band model before each further alignment.
-SHARPENINGS = [3]
+#: Iterations of the sub-band model between the two alignments.
+N_SHARPENING_ITERATIONS = 3
 #: With fewer bins a frame's variance is too uncertain for the Gauss model.
 MIN_GAUSS_BINS = 4
+#: The least singular value of given filters. No rule could part those that are dependent in a bin.
+MIN_INDEPENDENCE = 1e-3
 
 
 def envelope_start(
@@ -54,12 +56,15 @@ def aligned_start(
 ) -> Array:
     """Align; then sharpen the envelopes with a few sub-band iterations, and align again."""
     demixing = align(envelope_start(mixture, energies, rule, report))
-    for n_iter in SHARPENINGS:
-        sharpened, _ = minimize(
-            mixture, demixing, _settling(rule), SubBand(), max_iter=n_iter, report=report
-        )
-        demixing = align(sharpened.demixing)
-    return demixing
+    sharpened, _ = minimize(
+        mixture,
+        demixing,
+        _settling(rule),
+        SubBand(),
+        max_iter=N_SHARPENING_ITERATIONS,
+        report=report,
+    )
+    return align(sharpened.demixing)
 
 
 def given_start(filters: Array, mixture: WhiteMixture) -> Array:
@@ -67,8 +72,7 @@ def given_start(filters: Array, mixture: WhiteMixture) -> Array:
     n_given = filters.shape[1]
     norms = np.linalg.norm(filters, axis=2, keepdims=True)
     left, values, right = np.linalg.svd(filters / np.where(norms > 0, norms, 1))
-    # Filters that are dependent in a bin could never be parted by a rule.
-    right[:, :n_given] = left * np.maximum(values, 1e-3)[:, None] @ right[:, :n_given]
+    right[:, :n_given] = left * np.maximum(values, MIN_INDEPENDENCE)[:, None] @ right[:, :n_given]
     return bins_last(move_like(right.astype(complex), mixture.signals))
 
 

@@ -12,8 +12,8 @@ from .._arrays import (
     empty,
     epsilon,
     move_like,
+    namespace,
     permuted,
-    squared,
     to_host,
 )
 from .._parallel import MIB, map_blocks, split, sum_blocks
@@ -33,7 +33,8 @@ def spectral_axes(
     varying = channels & ~_constant_channels(X)
 
     def power_of(frames: slice) -> list[Array]:
-        return [squared(cast(X[frames], dtype_like(X, single=False))).mean((0, 1))]
+        block = permuted(cast(X[frames], dtype_like(X, single=False)), (2, 0, 1))
+        return [namespace(X).vecdot(block, block).real.mean(1) / n_bins]
 
     # A Fourier transform spreads its rounding errors evenly over the bins.
     blocks = split(n_frames, 16 * n_bins * n_channels, X)
