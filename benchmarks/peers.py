@@ -26,7 +26,8 @@ SEPARATORS = {
     "pyroomacoustics auxiva": lambda X, k: bss.auxiva(X, n_src=k),
     "pyroomacoustics auxiva, Gauss": lambda X, k: bss.auxiva(X, k, n_iter=100, model="gauss"),
     "pyroomacoustics ILRMA": lambda X, k: bss.ilrma(X, n_iter=100),
-    "pyroomacoustics FastMNMF2": lambda X, k: bss.fastmnmf2(X, n_src=k, n_iter=50),
+    "pyroomacoustics FastMNMF2, 50": lambda X, k: bss.fastmnmf2(X, n_src=k, n_iter=50),
+    "pyroomacoustics FastMNMF2, 200": lambda X, k: bss.fastmnmf2(X, n_src=k, n_iter=200),
     "ssspy IPA, Gauss": lambda X, k: ssspy_iva(X, 20, "ipa", "Gauss"),
 }
 

@@ -23,8 +23,8 @@ from .._linalg import (
 from .lqpqm import minimize_lqpqm
 from .statistics import Statistics
 
-#: Among more channels, one sweep of IP2 meets too few of the pairs, which costs about 1 dB.
-MAX_SINGLE_SWEEP_CHANNELS = 5
+#: Among more channels, one sweep of IP2 meets too few of the pairs, which costs 0.3 to 1 dB.
+MAX_SINGLE_SWEEP_CHANNELS = 3
 
 
 class UpdateRule(BaseEstimator, ABC):
