@@ -31,7 +31,8 @@ LINKS = {
     "stronger than its jammers": Link(decibels=(32, 12, 15), gap=9),
     "a Gaussian signal": Link("noise", n_samples=300, pointing=1),
     "a burst of 40 samples": Link("qpsk", (8, 28, 20), n_samples=40),
-    "under the noise": Link("qpsk", (-6, 28, 20), n_samples=250),
+    "Gaussian, and the strongest": Link("noise", (30, 10, 20), n_samples=300, pointing=1),
+    "under the noise": Link("qpsk", (-12, 28, 20), n_samples=250),
     "24 antennas": Link(n_antennas=24, n_samples=250, gap=6, pointing=0.7),
 }
 

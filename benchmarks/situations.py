@@ -22,6 +22,7 @@ class Situation(NamedTuple):
     in_turns: bool = False
     #: The first talker's azimuths against their seat, each held for an equal fraction of the time.
     route: tuple[float, ...] = (0,)
+    seats: tuple[float, ...] = ()  # azimuths, by default spread around the array
 
 
 SITUATIONS = {
@@ -42,6 +43,7 @@ def make_situation(speech, situation, seed):
     rng, length = np.random.default_rng(seed), situation.seconds * RATE
     n_talkers, span = situation.n_talkers, 180 if situation.n_microphones == 2 else 360
     seats = span * (np.arange(n_talkers) + rng.uniform(0.35, 0.65, n_talkers)) / n_talkers
+    seats = situation.seats or seats
     azimuths = [*(seats[0] + np.array(situation.route)), *seats[1:], *rng.uniform(0, 360, 8)]
     responses = _responses(rng, situation, np.radians(azimuths))
     n_stops = len(situation.route)

@@ -58,7 +58,7 @@ STAGES = {
     "Alignment: less the loudness of the mixture": stage(
         ROOMS, "iva.envelopes._apart_from", argument(0)
     ),
-    "Alignment: loudness": stage(SPARE, "iva.alignment.LOUDNESS_WEIGHT", 0),
+    "Alignment: loudness": stage([*SPARE, "1 on 3"], "iva.alignment.LOUDNESS_WEIGHT", 0),
     "Alignment after a full-band model": stage(
         "3 on 3, Gauss model", "iva.separation._drifts", constant(False)
     ),
@@ -75,7 +75,7 @@ STAGES = {
         "a close microphone each", "spatial.microphones.FAR_BETTER", np.inf
     ),
     "Background is not separated": stage(
-        "4 on 32, no count", "iva.separation.ALWAYS_SEPARABLE", 128
+        "4 on 24, no count", "iva.separation.ALWAYS_SEPARABLE", 128
     ),
     "Guessing the rate": stage(
         "48 kHz, no rate given", "compose.spectral.guess_rate", constant(16000)
@@ -99,7 +99,7 @@ STAGES = {
         "a talker in the last 10 of 100 s", "preprocessing.balancing.NOVELTY", np.inf
     ),
     "Watching for newcomers": stage(
-        "a talker in the last 16 of 400 s", "compose.excerpt.newcomer", constant(None)
+        "a talker in the last 16 of 300 s", "compose.excerpt.newcomer", constant(None)
     ),
     "Recorders: offsets": stage(
         "a recorder 1 s late", "preprocessing.synchronization.MAX_OFFSET_SECONDS", 0
@@ -110,11 +110,8 @@ STAGES = {
     "Recorders: polarity": stage(
         "a microphone wired in reverse", "preprocessing.synchronization._polarity", constant(1)
     ),
-    "Counting: less the diffuse sound": stage(
-        FIELD, "spatial.onsets._diffuse", constant(np.float32(0))
-    ),
     "Counting: what the fixed filter finds": stage(
-        "2 on 2, anywhere around the pair", "iva.selection.count_unclaimed", constant(0)
+        "talkers who mirror each other", "iva.selection.count_unclaimed", constant(0)
     ),
     "Counting: breadth of a voice": stage("music, counted", "spatial.talkers.MIN_BREADTH", 0),
     "A fixed filter before the mixture": stage(

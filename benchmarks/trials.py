@@ -13,8 +13,13 @@ from sklearn_cbss import (
     LiveSeparator,
     SpectralSeparator,
 )
-from sklearn_cbss.datasets import make_array_signals, make_convolutive_mixture, make_fm_mixture
-from sklearn_cbss.metrics import si_sdr
+from sklearn_cbss.datasets import (
+    make_array_signals,
+    make_convolutive_mixture,
+    make_fm_mixture,
+    steering_vectors,
+)
+from sklearn_cbss.metrics import amari_index, si_sdr
 
 from . import antennas
 from .field import gain
@@ -88,8 +93,14 @@ def hiss(X, rng, level):
     return level * rng.standard_normal(len(X))
 
 
-def beside(make_channel):
-    return lambda X, scene, rng: np.column_stack([X, make_channel(X, rng)])
+def beside(make_channel, position):
+    return lambda X, scene, rng: np.insert(X, position, make_channel(X, rng), axis=1)
+
+
+def low_passed(X, count):
+    X = resample_poly(X, 3, 1, window=("kaiser", 14))
+    iva = AuxIVA(count, source_model="laplace", align=False)
+    return resample_poly(SpectralSeparator(iva, sample_rate=3 * RATE).fit_transform(X), 1, 3)
 
 
 def levelled_mix(X, rng):
@@ -105,12 +116,8 @@ def second_recorder(late, drift):
     return fault
 
 
-def at_rate(factor, **options):
-    def separate(X, count):
-        separator = SpectralSeparator(AuxIVA(count), **options)
-        return resample_poly(separator.fit_transform(resample_poly(X, factor, 1)), 1, factor)
-
-    return separate
+def at_48_khz(X, count):
+    return resample_poly(fixed(resample_poly(X, 3, 1), count), 1, 3)
 
 
 def layered(separate, seconds, layout, scored=slice(None)):
@@ -150,20 +157,24 @@ def on_link(link):
 def one_degree_apart(speech, seed):
     scene = make_fm_mixture(random_state=seed)
     ica = ConstrainedNcFastICA(scene.sources.shape[1], references=scene.references)
-    return si_sdr(scene.sources, ica.fit_transform(scene.data))
+    return -20 * np.log10(amari_index(ica.fit(scene.data).components_ @ scene.mixing))
 
 
 def drifting(speech, seed):
-    ratios, ica = [], ConstrainedNcFastICA()
-    for turn in range(12):
-        angles = np.add([-25, 5, 40], 2 * turn)
+    """A weak signal beside a jammer 40 dB up, as the array turns."""
+    ratios, ica = [], ConstrainedNcFastICA("auto", references=steering_vectors(-38, 8))
+    for turn in range(26):
         block = make_array_signals(
-            200, angles=angles, powers=[1, 1e4, 1], random_state=100 * seed + turn
+            500,
+            modulations=["qpsk", "bpsk", "noise"],
+            angles=np.subtract([-40, -15, 20], turn),
+            powers=[0.01, 0.01, 100],
+            n_sensors=8,
+            noise_variance=0.01,
+            random_state=100 * seed + turn,
         )
-        outputs = ica.partial_fit(block.data).transform(block.data)
-        if not turn:
-            order = abs(block.sources.conj().T @ outputs).argmax(1)
-        ratios.append(si_sdr(block.sources, outputs[:, order], wanted=range(3)))
+        wanted = ica.partial_fit(block.data).transform(block.data)[:, 0]
+        ratios.append(si_sdr(block.sources[:, 0], wanted))
     return np.mean(ratios)
 
 
@@ -173,28 +184,32 @@ ROOMS = {f"{k} on {m}": in_room(k, m) for k, m in [(2, 2), (3, 3), (4, 4), (2, 4
 ROOMS["2 on 2, 5 dB SNR"] = in_room(2, 2, snr=5)
 ROOMS["2 on 4, long echo"] = in_situation(Situation(2, 4, 10, rt60=0.6), fixed)
 ROOMS["tones and drums"] = synthetic(sources=["tones", "percussion"])
-FIELD = {name: in_situation(which) for name, which in SITUATIONS.items() if len(which.route) == 1}
+FIELD = {name: in_situation(which) for name, which in SITUATIONS.items() if which.seconds == 10}
+FIELD["meeting, 3 talkers on 2"] = in_situation(Situation(3, 2, 15, in_turns=True))
 LINKS = {name: on_link(link) for name, link in antennas.LINKS.items()}
 OTHERS = {
+    "1 on 3": in_room(1, 3),
     "3 on 3, Gauss model": in_room(3, 3, partial(fixed, source_model="gauss")),
-    "4 on 32, no count": synthetic(lambda X, count: fixed(X, None), n_sources=4, n_channels=32),
-    "48 kHz, no rate given": in_room(2, 2, at_rate(3)),
-    "16 kHz sound at 48 kHz": in_room(2, 2, at_rate(3, sample_rate=48000)),
+    "4 on 24, no count": synthetic(
+        lambda X, count: fixed(X, None), n_sources=4, n_channels=24, duration=4
+    ),
+    "48 kHz, no rate given": in_room(2, 2, at_48_khz),
+    "16 kHz sound at 48 kHz": in_room(2, 2, low_passed),
     "an offset": in_room(2, 2, fault=lambda X, *_: X + np.array([2, -1])),
-    "a hissing channel": in_room(2, 2, fault=beside(partial(hiss, level=3))),
-    "a levelled mix as a channel": in_room(2, 4, fault=beside(levelled_mix)),
+    "a hissing channel": in_room(2, 2, fault=beside(partial(hiss, level=0.3), 0)),
+    "a levelled mix as a channel": in_room(2, 4, fault=beside(levelled_mix, 4)),
     "2 s of hiss": in_room(2, 2, fault=ending(partial(hiss, level=0.3)), part=BEFORE),
     "2 s of mono": in_room(2, 2, fault=ending(lambda X, rng: X[:, 0]), part=BEFORE),
     "2 s at half gain": in_room(2, 2, fault=ending(lambda X, rng: X[:, 1] / 2), part=BEFORE),
     "during a dropout": in_room(2, 4, fault=ending(lambda X, rng: 0), part=DURING),
     "a talker 15 dB down": layered(fixed, 10, [(1, 0), (0.18, 0)], slice(1, 2)),
     "a talker in the last 10 of 100 s": layered(fixed, 100, [(1, 0)] * 3 + [(1, 90)], slice(3, 4)),
-    "a talker in the last 16 of 400 s": layered(counted, 400, [(1, 0), (1, 384)], slice(1, 2)),
+    "a talker in the last 16 of 300 s": layered(counted, 300, [(1, 0), (1, 284)], slice(1, 2)),
     "a close microphone each": layered(fixed, 10, [(gains, 0) for gains in FAR]),
     "a talker and a louder fan": with_fan,
     "a dry room": synthetic(counted, rt60=0.05, snr=50),
-    "music, counted": synthetic(counted, sources=["tones", "percussion"]),
-    "2 on 2, anywhere around the pair": in_room(2, 2, counted),
+    "music, counted": synthetic(counted, sources=["tones", "tones"]),
+    "talkers who mirror each other": in_situation(Situation(2, 2, 10, seats=(60, -60))),
     "a recorder 1 s late": in_room(2, 4, told, second_recorder(1, 0), slice(RATE, -RATE)),
     "a clock 50 ppm off": in_room(2, 4, told, second_recorder(0, 50e-6), seconds=30),
     "a microphone wired in reverse": in_room(3, 2, told, lambda X, *_: X * [1, -1]),
