@@ -7,8 +7,16 @@ from joblib import Parallel, delayed
 
 from .harness import write_table
 from .rooms import audio_files
-from .stages import STAGES, scores
+from .stages import STAGES, earnings
 from .trials import TRIALS
+
+
+def row_of(name, by_scene):
+    gains, slowdowns = np.hstack(list(by_scene.values()))
+    best, stage = max(by_scene, key=lambda scene: by_scene[scene][0].mean()), STAGES[name]
+    mean = f"{gains.mean():.2f} ± {gains.std() / np.sqrt(len(gains)):.2f}"
+    other = f"{np.median(slowdowns):.1f} times as long" if stage.saves_time else stage.fault
+    return [name, mean, best, f"{by_scene[best][0].mean():.1f}", other]
 
 
 def main():
@@ -22,22 +30,11 @@ def main():
     seeds = range(options.first_seed, options.first_seed + options.scenes)
     for scene in TRIALS:
         if stages := [name for name in earned if scene in STAGES[name].scenes]:
-            results = np.array(
-                Parallel(-1)(delayed(scores)(speech, scene, s, stages) for s in seeds)
-            )
-            for name, gains in zip(stages, results[:, 0] - results[:, 1:].T):
-                earned[name][scene] = gains
-    rows = []
-    for name, by_scene in earned.items():
-        gains, best = (
-            np.concatenate(list(by_scene.values())),
-            max(by_scene, key=lambda scene: by_scene[scene].mean()),
-        )
-        mean = f"{gains.mean():.2f} ± {gains.std() / np.sqrt(len(gains)):.2f}"
-        rows.append(
-            [name, len(gains), mean, best, f"{by_scene[best].mean():.1f}", f"{gains.max():.1f}"]
-        )
-    header = ["Stage", "Scenes", "Earns, dB", "Most for", "There", "Best single scene"]
+            results = Parallel(-1)(delayed(earnings)(speech, scene, s, stages) for s in seeds)
+            for name, result in zip(stages, np.swapaxes(results, 0, 1)):
+                earned[name][scene] = result.T
+    rows = [row_of(name, by_scene) for name, by_scene in earned.items()]
+    header = ["Stage", "Earns, dB", "Most for", "There", "Or else"]
     write_table("ablation", header, rows, publish=len(rows) == len(STAGES))
 
 

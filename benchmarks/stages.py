@@ -1,7 +1,7 @@
 """Each stage and heuristic: the scenes on which it may matter, and how to take it out."""
 
+import time
 import warnings
-from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 from unittest.mock import patch
 
@@ -15,11 +15,14 @@ from .trials import FIELD, LINKS, ROOMS, TRIALS
 
 class Stage(NamedTuple):
     scenes: list[str]
-    replacements: dict[str, object]  # by their names within the package
+    name: str  # of what is replaced, within the package
+    replacement: object
+    fault: str = ""  # what it prevents, where a gain does not show that
+    saves_time: bool = False
 
 
-def stage(scenes, name, replacement):
-    return Stage([scenes] if isinstance(scenes, str) else list(scenes), {name: replacement})
+def stage(scenes, *args, **options):
+    return Stage([scenes] if isinstance(scenes, str) else list(scenes), *args, **options)
 
 
 def argument(index):
@@ -50,7 +53,9 @@ NONE = np.zeros(0, int)
 SPARE = ["2 on 4", "2 on 4, long echo", "a talker 15 dB down"]
 CLEAN = [*FIELD, "a dry room", "music, counted"]
 STAGES = {
-    "Start: only the strong bins at first": stage(ROOMS, "iva.start.N_STRONG_BINS", 10**6),
+    "Start: only the strong bins at first": stage(
+        ROOMS, "iva.start.N_STRONG_BINS", 10**6, saves_time=True
+    ),
     "Start: sharpen and align again": stage(ROOMS, "iva.separation.aligned_start", once),
     "Alignment, all of it": stage(ROOMS, "iva.separation.align_bins", argument(0)),
     "Alignment: the search for cuts": stage(ROOMS, "iva.alignment._undo_swaps", no_swaps),
@@ -58,11 +63,16 @@ STAGES = {
     "Alignment: less the loudness of the mixture": stage(
         ROOMS, "iva.envelopes._apart_from", argument(0)
     ),
-    "Alignment: loudness": stage([*SPARE, "1 on 3"], "iva.alignment.LOUDNESS_WEIGHT", 0),
+    "Alignment: loudness": stage(
+        [*SPARE, "1 on 3"],
+        "iva.alignment.LOUDNESS_WEIGHT",
+        0,
+        fault="a talker loses bands to their echo",
+    ),
     "Alignment after a full-band model": stage(
         "3 on 3, Gauss model", "iva.separation._drifts", constant(False)
     ),
-    "Momentum": stage(ROOMS, "iva.solver.MAX_MOMENTUM", 0),
+    "Momentum": stage("3 on 3, Laplace model", "iva.solver.MAX_MOMENTUM", 0, saves_time=True),
     "Faint bins count for less": stage("16 kHz sound at 48 kHz", "iva.mixture.FAINT", 1e-30),
     "Spare outputs": stage(SPARE, "iva.separation.n_separated", argument(0)),
     "The return of echo": stage(SPARE, "iva.selection.echo_returns", no_echo),
@@ -110,6 +120,15 @@ STAGES = {
     "Recorders: polarity": stage(
         "a microphone wired in reverse", "preprocessing.synchronization._polarity", constant(1)
     ),
+    "Counting: less the steady sound": stage(
+        "a talker and a fan, counted",
+        "spatial.onsets._diffuse",
+        constant(np.float32(0)),
+        fault="a fan gets tracks",
+    ),
+    "Counting: a gap to the next candidate": stage(
+        "talkers 20 degrees apart, 5 dB SNR", "spatial.talkers.GAP", np.inf
+    ),
     "Counting: what the fixed filter finds": stage(
         "talkers who mirror each other", "iva.selection.count_unclaimed", constant(0)
     ),
@@ -135,7 +154,9 @@ STAGES = {
     ),
     "ICA: room for a hidden source": stage(LINKS, "ica.subspace.Subspace.widened", argument(0)),
     "ICA: the load on a rough vector": stage(LINKS, "ica.directions.diagonal_loads", constant(0)),
-    "ICA: fixed-point warm-up": stage(LINKS, "ica.descent.N_WARM_UP_STEPS", 0),
+    "ICA: fixed-point warm-up": stage(
+        "32 signals, 20,000 samples", "ica.descent.N_WARM_UP_STEPS", 0, saves_time=True
+    ),
     "ICA: a second start": stage(LINKS, "ica.descent._is_doubtful", constant(False)),
     "ICA: full pull on Gaussian outputs": stage(LINKS, "ica.descent._trusting", argument(0)),
     "ICA: pinning exact vectors": stage(
@@ -147,22 +168,28 @@ STAGES = {
 }
 
 
-@contextmanager
 def without(stage):
-    with ExitStack() as stack:
-        for name, value in stage.replacements.items():
-            stack.enter_context(patch(f"sklearn_cbss.{name}", value))
-        yield
+    return patch(f"sklearn_cbss.{stage.name}", stage.replacement)
 
 
-def scores(speech, scene, seed, stages):
-    """With everything, and then without each stage. A refusal scores as the mixture does."""
+def earnings(speech, scene, seed, stages):
+    """The dB that each stage gains, and the times as long that the trial takes without it."""
+
+    def attempt():
+        started = time.process_time()
+        try:
+            score = TRIALS[scene](speech, seed)
+        except ValueError:  # a refusal scores as the mixture does
+            score = 0
+        return score, time.process_time() - started
+
     warnings.simplefilter("ignore")
-    results = [TRIALS[scene](speech, seed)]
+    full, seconds = attempt()
+    if any(STAGES[name].saves_time for name in stages):
+        seconds = attempt()[1]  # now that the scene is made
+    results = []
     for name in stages:
         with without(STAGES[name]):
-            try:
-                results.append(TRIALS[scene](speech, seed))
-            except ValueError:
-                results.append(0)
+            score, seconds_without = attempt()
+        results.append([full - score, seconds_without / seconds])
     return results

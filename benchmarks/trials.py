@@ -146,6 +146,13 @@ def with_fan(speech, seed):
     return gain(images[0][:, :1], fixed(X, 1), X[:, 0])
 
 
+def counted_beside_fan(speech, seed):
+    voice = room(speech, 1, 2, seed).sources[:, 0]
+    sounds = np.column_stack([voice, np.random.default_rng(seed).standard_normal(len(voice))])
+    scene = make_convolutive_mixture(sources=sounds, n_channels=3, rt60=0.1, random_state=seed)
+    return gain(scene.sources[:, :1], counted(scene.data, 1), scene.data[:, 0])
+
+
 def on_link(link):
     def trial(speech, seed):
         scenes = (antennas.make_link(link, 10 * seed + k) for k in range(10))
@@ -158,6 +165,14 @@ def one_degree_apart(speech, seed):
     scene = make_fm_mixture(random_state=seed)
     ica = ConstrainedNcFastICA(scene.sources.shape[1], references=scene.references)
     return -20 * np.log10(amari_index(ica.fit(scene.data).components_ @ scene.mixing))
+
+
+def many_signals(speech, seed):
+    rng = np.random.default_rng(seed)
+    sources = rng.laplace(size=(20_000, 32))
+    return si_sdr(
+        sources, ConstrainedNcFastICA().fit_transform(sources @ rng.normal(size=(32, 32)))
+    )
 
 
 def drifting(speech, seed):
@@ -188,6 +203,10 @@ FIELD = {name: in_situation(which) for name, which in SITUATIONS.items() if whic
 FIELD["meeting, 3 talkers on 2"] = in_situation(Situation(3, 2, 15, in_turns=True))
 LINKS = {name: on_link(link) for name, link in antennas.LINKS.items()}
 OTHERS = {
+    "3 on 3, Laplace model": in_room(
+        3, 3, partial(fixed, source_model="laplace", update="ip", align=False)
+    ),
+    "32 signals, 20,000 samples": many_signals,
     "1 on 3": in_room(1, 3),
     "3 on 3, Gauss model": in_room(3, 3, partial(fixed, source_model="gauss")),
     "4 on 24, no count": synthetic(
@@ -207,6 +226,8 @@ OTHERS = {
     "a talker in the last 16 of 300 s": layered(counted, 300, [(1, 0), (1, 284)], slice(1, 2)),
     "a close microphone each": layered(fixed, 10, [(gains, 0) for gains in FAR]),
     "a talker and a louder fan": with_fan,
+    "a talker and a fan, counted": counted_beside_fan,
+    "talkers 20 degrees apart, 5 dB SNR": in_situation(Situation(2, 2, 10, snr=5, seats=(80, 100))),
     "a dry room": synthetic(counted, rt60=0.05, snr=50),
     "music, counted": synthetic(counted, sources=["tones", "tones"]),
     "talkers who mirror each other": in_situation(Situation(2, 2, 10, seats=(60, -60))),

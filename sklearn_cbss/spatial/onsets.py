@@ -135,7 +135,7 @@ class Onsets:
 
 
 def _diffuse(phases: Array, weights: Array) -> Array:
-    """Echo and noise come from all around, which makes low bins look like a talker broadside."""
+    """The mean phases where nothing sets in. Left in, those of a fan would count as a talker."""
     is_diffuse = (weights == 0)[:, None]
     means = (phases * is_diffuse).sum(0) / (is_diffuse.sum(0) + 1e-9)
     return uniform_filter1d(means, DIFFUSE_BINS).astype(np.complex64)

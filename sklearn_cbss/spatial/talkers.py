@@ -1,7 +1,7 @@
 """Finding and counting talkers: sets of delays that fit some frames far better than others do."""
 
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ MAX_TALKERS, N_PROPOSALS = 12, 240
 MIN_FRACTION, CLEAR_MARGIN, MIN_EVIDENCE = 0.018, 0.25, 40.0
 #: Chance fits one delay better than several, and lossy stereo codes add a talker in the middle.
 MIN_FRACTION_OF_PAIR, CERTAIN_FRACTION = 0.045, 0.1
+#: Echoes and chance come in a slowly fading series. So a candidate with this many times the next
+#: one's evidence is a talker, if it has this fraction of the first one's: noise hides the rest.
+GAP, MIN_LAST_FRACTION = 20, 0.004
 #: A talker's evidence covers over this fraction of the band. A musical note's harmonics cover half
 #: as much, and with their echo they fit some delays by chance.
 MIN_BREADTH = 0.33
@@ -37,8 +40,17 @@ def find_talkers(onsets: Onsets, count: int | None) -> Array:
     first, margins = next(candidates)
     if count is None:
         leading = evidence_of(onsets, margins)
-        candidates = takewhile(lambda found: is_talker(onsets, found[1], leading), candidates)
+        candidates = _while_talkers(onsets, candidates, leading)
     return _with_next(first[None], candidates, count or MAX_TALKERS)
+
+
+def _while_talkers(
+    onsets: Onsets, candidates: Iterator[tuple[Array, Array]], leading: float
+) -> Iterator[tuple[Array, Array]]:
+    for (delays, margins), (_, following) in pairwise(candidates):
+        if not is_talker(onsets, margins, leading, evidence_of(onsets, following)):
+            return
+        yield delays, margins
 
 
 def filled_up(onsets: Onsets, delays: Array, count: int) -> Array:
@@ -77,7 +89,8 @@ def evidence_of(onsets: Onsets, margins: Array) -> Array:
     return margins**2 @ onsets.sizes
 
 
-def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
+def is_talker(onsets: Onsets, margins: Array, leading: float, following: float = np.inf) -> bool:
+    """`leading` is the evidence of the first candidate, and `following` that of the next."""
     spectrum = abs(np.tensordot(margins.astype(np.float32), onsets.phases, 1)).mean(0)
     if (
         spectrum.mean() ** 2 <= MIN_BREADTH * (spectrum**2).mean()
@@ -86,7 +99,8 @@ def is_talker(onsets: Onsets, margins: Array, leading: float) -> bool:
         return False
     clear = max(MIN_EVIDENCE, CLEAR_MARGIN * margins @ onsets.sizes)
     fraction = MIN_FRACTION if onsets.n_microphones > 2 else MIN_FRACTION_OF_PAIR
-    return bool(evidence_of(onsets, margins) > min(clear, fraction * leading))
+    last = max(GAP * following, MIN_LAST_FRACTION * leading)
+    return bool(evidence_of(onsets, margins) > min(clear, fraction * leading, last))
 
 
 def _candidates(
