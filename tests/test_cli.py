@@ -324,3 +324,10 @@ def test_a_batch_outlives_a_process_that_is_killed():
     jobs = [recording.Outcome, partial(os._exit, 1), recording.Outcome]
     outcomes = dict(batch.run_jobs(jobs, 2, None))
     assert [outcomes[k].error is None for k in range(3)] == [True, False, True]
+
+
+def test_the_bar_moves_during_a_fit(monkeypatch):
+    steps = []
+    monkeypatch.setattr(recording.tqdm, "set_postfix_str", lambda _, text, **__: steps.append(text))
+    assert main(["separate", record(), "-o", "out", "--linear"]) == 0
+    assert steps[:10] == [f"step {n}" for n in range(1, 11)]

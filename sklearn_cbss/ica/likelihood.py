@@ -61,9 +61,9 @@ class Likelihood:
         self.loss -= float(2 * d * np.linalg.slogdet(B)[1] + self.negentropy.sum())  # (8)
 
         mean_gq = gz.with_z(alpha, beta) / m + floor * mean_g
-        a, b = (d - h.weight * mean_gq) / m, h.weight / m  # (9)
-        wz = _Moments(*(a[:, None] * of_z + b[:, None] * of_gz for of_z, of_gz in zip(z, gz)))
-        noise = 2 * DELTA * (a + b * mean_g)  # (10)
+        w0, w1 = (d - h.weight * mean_gq) / m, h.weight / m  # (9)
+        wz = _Moments(*(w0[:, None] * of_z + w1[:, None] * of_gz for of_z, of_gz in zip(z, gz)))
+        noise = 2 * DELTA * (w0 + w1 * mean_g)  # (10)
         by_B = 2 * (c[:, None] * wz.conjugate + k[:, None] * wz.plain.conj())
         by_E = (by_B + (noise * s)[:, None] * B) @ B.conj().T + self.prior.gradient  # (11)
         along_y = np.vecdot(B, wz.conjugate).real
@@ -73,7 +73,7 @@ class Likelihood:
         self.gradient = _flat(by_E, h.shape_gradient)
 
         self._c, self._zeta, self._shape_curvature = c, (B @ P * B).sum(1), h.shape_curvature
-        self._curvature = np.maximum(MIN_OUTPUT_CURVATURE, s * (a + b * h.curvature))
+        self._curvature = np.maximum(MIN_OUTPUT_CURVATURE, s * (w0 + w1 * h.curvature))
 
     def _pass(
         self, alpha: Array, beta: Array, amplitude: Array, floor: Array

@@ -43,7 +43,7 @@ class AuxIVA(SpectralEstimator):
         further outputs are the background's principal components.
     update : {"auto", "ipa", "ip", "ip2", "iss", "iss2"} or UpdateRule, default="auto"
         The update rule, of the start too. "auto" is the quickest to a good result: IP2, with
-        two sweeps for six channels or more.
+        two sweeps for four channels or more.
     source_model : {"subband", "gauss", "laplace", "nmf"} or SourceModel, default="subband"
         How a source's power varies. The sub-band model separates speech best; "nmf" is ILRMA.
     accelerate : bool, default=True

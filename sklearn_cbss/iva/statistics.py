@@ -91,7 +91,7 @@ class Outputs:
 
     Examples
     --------
-    See :ref:`sphx_glr_gallery_plot_6_own_rule.py`.
+    See :ref:`sphx_glr_gallery_plot_11_own_rule.py`.
     """
 
     def __init__(self, demixing: Array, statistics: Statistics) -> None:

@@ -127,10 +127,10 @@ def test_blocks_in_a_reused_buffer_give_the_same_result():
 
 def test_a_brief_talker_in_a_long_recording_gets_a_track(monkeypatch):
     monkeypatch.setattr(excerpt, "MAX_PIECES", 8)
-    scene = scripted((0, 0, 0, 140), (1, 1, 0, 66), (2, 2, 75, 91), n_channels=3, seconds=140)
+    scene = scripted((0, 0, 0, 140), (1, 1, 0, 60), (2, 2, 70, 86), n_channels=3, seconds=140)
     fitted = audio().fit(scene.data)
     assert fitted.n_components_ == 3
-    part = slice(75 * 8000, 91 * 8000)
+    part = slice(70 * 8000, 86 * 8000)
     outputs = fitted.transform(scene.data[part])
     assert max(si_sdr(scene.sources[part, 2], output) for output in outputs.T) > 12
 

@@ -159,3 +159,13 @@ A, S = SCENE.mixing, SCENE.sources
 def test_bad_references_say_which_and_why(options, signals, message):
     with pytest.raises(ValueError, match=message):
         ConstrainedNcFastICA(3, **options).fit(SCENE.data, reference_signals=signals)
+
+
+@pytest.mark.parametrize("algorithm", ["likelihood", "parallel"])
+def test_gamma_sets_how_hard_a_reference_pulls(algorithm):
+    scene = make_noncircular_mixture(random_state=0)
+    rough = scene.references + np.random.default_rng(0).normal(0, 0.1, scene.references.shape)
+    ica = ConstrainedNcFastICA(references=rough, algorithm=algorithm, max_iter=50, tol=0)
+    ica.set_params(rho=0.999 if algorithm == "parallel" else 0)
+    weak, strong = (ica.set_params(gamma=g).fit(scene.data).similarity_ for g in (0, 30))
+    assert (strong > weak).all()

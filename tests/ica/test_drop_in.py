@@ -80,11 +80,23 @@ def standardized_tanh(x):
         (wide_mixture(400, 4096, 12), {"n_components": 12}),
         (wide_mixture(400, 4096), {"n_components": 5, "algorithm": "deflation"}),
         (real_mixture(60, 3).sources * [1, 1e-3, 1e-6] @ wide_mixture(3, 200), {"n_components": 3}),
+        (wide_mixture(100, 100), {"n_components": 5}),
+        (wide_mixture(900, 850), {"n_components": 5}),
         (real_mixture(n_sources=1).data, {}),
         (real_mixture(n_sources=1).data, {"whiten": False}),
         (real_mixture(100_000, 4).data, {"fun": standardized_tanh}),
     ],
-    ids=["genes", "voxels", "deflation", "ill conditioned", "one", "one white", "row statistics"],
+    ids=[
+        "genes",
+        "voxels",
+        "deflation",
+        "ill conditioned",
+        "square",
+        "Lanczos",
+        "one",
+        "one white",
+        "row statistics",
+    ],
 )
 def test_same_result_as_fastica_on_any_shape(X, options):
     ours, theirs = (make(random_state=0, **options) for make in (NcFastICA, decomposition.FastICA))

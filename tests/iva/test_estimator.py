@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -156,3 +157,24 @@ def test_a_talker_is_rendered_at_a_microphone_that_hears_them_far_better():
     assert si_sdr(np.c_[host[:, 0], guest[:, 1]], fitted.transform(X)) > 20
     assert not separator(reference_channel=0).fit(X).separator_.reference_channels_.any()
     assert not separator().fit(room(2, 6).data).separator_.reference_channels_.any()
+
+
+def test_many_channels_with_few_frames_leave_a_background_and_still_invert():
+    scene = room(3, 24, duration=3)
+    stft = STFT(1024).fit(scene.data)
+    X = stft.transform(scene.data)
+    iva = AuxIVA().fit(X)
+    Y = iva.transform(X)
+    assert_allclose(iva.inverse_transform(Y), X, atol=1e-6 * abs(X).max())
+    background = Y[:, 100, 16:] / np.linalg.norm(Y[:, 100, 16:], axis=0)
+    assert_allclose(background.T @ background.conj(), np.eye(8), atol=1e-6)
+    assert si_sdr(scene.sources, stft.inverse_transform(Y, len(scene.data))) > 5
+
+
+def test_memory_on_128_channels_is_less_than_the_spectra_take():
+    X = STFT(512).fit_transform(room(2, 128, duration=6).data)
+    tracemalloc.start()
+    AuxIVA(2).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes

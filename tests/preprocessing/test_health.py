@@ -109,3 +109,11 @@ def test_a_healthy_recording_keeps_everything(n_sources, n_channels, seed):
     health = assess(spectra)
     assert health.channels.all()
     assert len(health.frames) >= len(spectra) - 4  # the last frame may hold a single sample
+
+
+def test_a_channel_that_is_turned_down_does_not_spoil_the_rest():
+    scene, before = room(2, 4, rt60=0.03), slice(-12_000)
+    X = scene.data.copy()
+    X[before.stop :, 1] *= 0.4
+    clean, faulty = (separator(2).fit_transform(data)[before] for data in (scene.data, X))
+    assert si_sdr(scene.sources[before], faulty) > si_sdr(scene.sources[before], clean) - 1

@@ -1,6 +1,6 @@
 """
-Talkers in a room
-=================
+A fixed filter in a room
+========================
 
 Three microphones hear three synthetic talkers, with echo and noise.
 """

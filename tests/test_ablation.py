@@ -1,0 +1,100 @@
+"""Stages whose worth shows only in the result: each is compared with a run that lacks it."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+from sklearn_cbss import STFT, AudioSeparator, AuxIVA, ConstrainedNcFastICA
+from sklearn_cbss.ica.likelihood import Likelihood
+from sklearn_cbss.iva import start
+from sklearn_cbss.metrics import si_sdr
+
+from .scenes import real_mixture, room, scripted, separator
+
+
+def without(name, replacement):
+    return patch(f"sklearn_cbss.{name}", replacement)
+
+
+def earned(name, replacement, make, scenes):
+    def mean_ratio():
+        return np.mean([si_sdr(s.sources, make().fit_transform(s.data)) for s in scenes])
+
+    full = mean_ratio()
+    with without(name, replacement):
+        return full - mean_ratio()
+
+
+def aligned_once(mixture, energies, rule, report, align):
+    return align(start.envelope_start(mixture, energies, rule, report))
+
+
+def no_echo(power, n_sources):
+    return np.tile(np.eye(n_sources, power.shape[1]), (len(power), 1, 1))
+
+
+def first(*arguments):
+    return arguments[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "replacement", "least"),
+    [
+        ("iva.separation.aligned_start", aligned_once, 0.3),
+        ("iva.envelopes._apart_from", first, 0.1),
+    ],
+)
+def test_the_start_in_heavy_noise(name, replacement, least):
+    scenes = [room(3, snr=5, seed=seed) for seed in range(6)]
+    assert earned(name, replacement, separator, scenes) > least
+
+
+def test_aligning_again_after_a_full_band_model():
+    scenes = [room(3, duration=3, rt60=0.1, seed=seed) for seed in range(6)]
+    laplace = separator(source_model="laplace")
+    assert earned("iva.separation._drifts", lambda model: False, lambda: laplace, scenes) > 0.3
+
+
+def test_the_return_of_echo():
+    scenes = [room(2, 4, rt60=0.3)]
+    assert earned("iva.selection.echo_returns", no_echo, lambda: separator(2), scenes) > 1.5
+
+
+@pytest.mark.parametrize(
+    ("name", "replacement", "shape", "options", "least"),
+    [
+        ("start.FRAME_WEIGHT", 0, (3, 2), {"rt60": 0.4, "snr": 15}, 0.08),
+        ("model.N_PRIOR_ROUNDS", 0, (3, 2), {"rt60": 0.2}, 0.7),
+        ("model.smoothed", first, (3, 2), {"rt60": 0.4, "snr": 15}, 0.2),
+        ("model.refined_variances", lambda *a: a[2], (3, 2), {"rt60": 0.2}, 0.1),
+        ("model.refined_covariances", first, (3, 2), {"rt60": 0.2}, 0.1),
+        ("estimator._noisiness", lambda _, s: 0 * s, (1, 4), {"rt60": 0.3, "snr": 0}, 0.4),
+    ],
+)
+def test_the_spatial_mixture(name, replacement, shape, options, least):
+    scenes = [room(*shape, seed=seed, **options) for seed in range(3)]
+    audio = AudioSeparator(shape[0], sample_rate=8000)
+    assert earned(f"masking.{name}", replacement, lambda: audio, scenes) > least
+
+
+def test_a_brief_talker_in_noise_is_counted_by_the_gap_to_the_next_candidate():
+    X = scripted((0, 0, 0, 12), (1, 1, 3, 4), n_channels=2, snr=10).data
+    assert AudioSeparator(sample_rate=8000).fit(X).n_components_ == 2
+
+
+def test_the_envelopes_are_learnt_from_a_few_strong_bins():
+    with patch.object(start, "minimize", wraps=start.minimize) as minimize:
+        AuxIVA().fit(STFT(4096).fit_transform(room().data))
+    assert minimize.call_args_list[0].args[0].n_bins < 2049 / 4
+
+
+def test_the_warm_up_saves_passes_of_the_likelihood():
+    def n_passes():
+        with patch.object(Likelihood, "_pass", autospec=True, side_effect=Likelihood._pass) as spy:
+            ConstrainedNcFastICA().fit(real_mixture(5000, 16).data)
+        return spy.call_count
+
+    full = n_passes()
+    with without("ica.descent.N_WARM_UP_STEPS", 0):
+        assert n_passes() > 1.5 * full
