@@ -117,6 +117,9 @@ STAGES = {
     "Recorders: drifts": stage(
         "a clock 50 ppm off", "preprocessing.synchronization._drift", constant(0)
     ),
+    "Recorders: a drift must show within a turn": stage(
+        "clean turns", "preprocessing.synchronization.MIN_NEAR_GAIN", 0
+    ),
     "Recorders: polarity": stage(
         "a microphone wired in reverse", "preprocessing.synchronization._polarity", constant(1)
     ),

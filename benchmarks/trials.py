@@ -228,6 +228,7 @@ OTHERS = {
     "a talker and a louder fan": with_fan,
     "a talker and a fan, counted": counted_beside_fan,
     "talkers 20 degrees apart, 5 dB SNR": in_situation(Situation(2, 2, 10, snr=5, seats=(80, 100))),
+    "clean turns": in_situation(Situation(3, 4, 10, rt60=0.2, snr=40, in_turns=True), told),
     "a dry room": synthetic(counted, rt60=0.05, snr=50),
     "music, counted": synthetic(counted, sources=["tones", "tones"]),
     "talkers who mirror each other": in_situation(Situation(2, 2, 10, seats=(60, -60))),

@@ -98,3 +98,8 @@ def test_the_warm_up_saves_passes_of_the_likelihood():
     full = n_passes()
     with without("ica.descent.N_WARM_UP_STEPS", 0):
         assert n_passes() > 1.5 * full
+
+
+def test_a_second_sweep_among_many_channels():
+    scenes = [room(7, snr=15, duration=8, seed=seed) for seed in range(3)]
+    assert earned("iva.updates.MAX_SINGLE_SWEEP_CHANNELS", 99, separator, scenes) > 0.3

@@ -90,13 +90,21 @@ def gain_changes(probe: Array) -> Array:
 
 
 def collapses(probe: Array) -> Array:
-    """The frames in which a channel is silent or copies others. This shows after whitening too."""
+    """The frames in which a channel is silent or copies others, which is alike in all bins."""
     if probe.shape[1] > MAX_WINDOWED_CHANNELS:
         return np.zeros(probe.shape[2], bool)
-    # Where the collapse is alike in all bins, a single frame shows it.
     frames = probe.transpose(2, 1, 0)
-    at_once = _are_collapsed((frames @ frames.conj().mT)[:, None])
-    return at_once | _in_windows(_are_collapsed, probe[:: len(probe) // 8], 2)
+    return _are_collapsed((frames @ frames.conj().mT)[:, None])
+
+
+def white_collapses(probe: Array) -> Array:
+    """The same after whitening, which turns the empty direction another way in each bin.
+
+    A lone talker with no noise or echo looks like this too, so it is no sign for raw channels.
+    """
+    if probe.shape[1] > MAX_WINDOWED_CHANNELS:
+        return np.zeros(probe.shape[2], bool)
+    return _in_windows(_are_collapsed, probe[:: len(probe) // 8], 2)
 
 
 def interruptions(probe: Array) -> Array:
@@ -143,7 +151,8 @@ def _are_collapsed(windows: Array) -> Array:
     whitener = np.linalg.inv(np.linalg.cholesky(_loaded(windows.mean(0))))
     powers = np.linalg.eigvalsh(whitener @ windows @ whitener.conj().mT)
     ratios = np.median(powers[..., 0] / (powers[..., -1] + 1e-300), axis=1)
-    return ratios < min(COLLAPSED, 0.01 * np.quantile(ratios, 0.8))
+    usual = np.quantile(ratios, 0.8)  # where even that is collapsed, there is simply no noise
+    return (ratios < min(COLLAPSED, 0.01 * usual)) & (usual > COLLAPSED)
 
 
 def _loaded(covariances: Array) -> Array:

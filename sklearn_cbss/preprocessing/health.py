@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from .._arrays import Array, squared, to_host
 from .balancing import balanced
-from .faults import Prediction, collapses, gain_changes, has_delays, interruptions
+from .faults import Prediction, collapses, gain_changes, has_delays, interruptions, white_collapses
 from .mono import is_mono
 from .principal_axes import PrincipalAxes
 from .spectral_axes import spectral_axes
@@ -80,6 +80,7 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
     is_room = has_delays(probe)
     signs = {
         collapses: is_room,
+        white_collapses: is_room and was_white,
         interruptions: not was_white,
         gain_changes: is_room and not was_white,
     }

@@ -24,6 +24,9 @@ CLEAR_PEAK, CLEARLY_BETTER = 7.0, 1.3
 N_NEIGHBOURS, N_STRETCHES, MIN_STRETCH_FRAMES, UPSAMPLING = 3, 16, 3, 8
 #: A drift must make the stretches agree this much better, and this well in all.
 MIN_DRIFT_GAIN, MIN_AGREEMENT = 1.1, 0.2
+#: Turns that pass along a row of seats mimic a drift, up to this gain. But a true one shows within
+#: a turn too: stretches up to this far apart then agree this much better.
+MIMICKED_GAIN, NEAR_STRETCHES, MIN_NEAR_GAIN = 1.6, 2, 1.02
 #: The interpolator's taps on each side, and the samples that share one set of them.
 HALF_WIDTH, STEP = 16, 128
 
@@ -116,7 +119,7 @@ def find_drifts(pieces: Mapping[int, Array], rate: float, known: Clocks) -> Cloc
         drift, is_drifting = 0.0, known.drifts[channel] != known.drifts[earlier]
         # Until most of a drift is taken out, it blurs the stretches that measure it.
         for _ in range(2):
-            step = _drift(corrected, times, 2 * hop, 1 if is_drifting else MIN_DRIFT_GAIN)
+            step = _drift(corrected, times, 2 * hop, is_drifting)
             if not step:
                 break
             drift, is_drifting = drift + step, True
@@ -153,8 +156,11 @@ def _has_peak(scores: Array) -> bool:
     return bool(scores.max() > CLEAR_PEAK * 1.5 * np.median(abs(scores)))
 
 
-def _drift(cross: Array, times: Array, n_fft: int, min_gain: float) -> float:
-    """The slope that best explains the delays between all pairs of stretches, or zero."""
+def _drift(cross: Array, times: Array, n_fft: int, is_known: bool) -> float:
+    """The slope that best explains the delays between all pairs of stretches, or zero.
+
+    Where a drift `is_known`, any that remains needs no proof.
+    """
     size = len(cross) // N_STRETCHES
     if size < MIN_STRETCH_FRAMES:
         return 0.0
@@ -164,16 +170,31 @@ def _drift(cross: Array, times: Array, n_fft: int, min_gain: float) -> float:
     centres = times[: N_STRETCHES * size].reshape(N_STRETCHES, size).mean(1)
     first, second = np.triu_indices(N_STRETCHES, 1)
     n_lags = UPSAMPLING * 2 ** cross.shape[1].bit_length()
-    agreements = scipy.fft.irfft(stretches[second] * stretches[first].conj(), n_lags) * n_lags / 2
+    products, gaps = stretches[second] * stretches[first].conj(), centres[second] - centres[first]
+    agreements = scipy.fft.irfft(products, n_lags) * n_lags / 2
     # Slips are in steps of lag, over the whole span of time.
     lag, span = n_fft / n_lags, centres[-1] - centres[0]
     reach = min(int(MAX_DRIFT * span / lag), n_lags // 4)
     slips = np.arange(-4 * reach, 4 * reach + 1) / 4
-    lags = np.rint(np.outer((centres[second] - centres[first]) / span, slips)).astype(int)
-    # The high power lets the pairs that share their talker outvote all the others.
-    scores = (np.take_along_axis(agreements, lags % n_lags, 1).clip(0) ** 4).sum(0)
-    is_found = scores.max() > max(min_gain * scores[4 * reach], MIN_AGREEMENT)
-    return is_found * slips[scores.argmax()] * lag / span
+    lags = np.rint(np.outer(gaps / span, slips)).astype(int)
+    scores = _votes(np.take_along_axis(agreements, lags % n_lags, 1))
+    drift = slips[scores.argmax()] * lag / span
+    best, still = scores.max(), scores[4 * reach]
+    if best <= max(still * (1 if is_known else MIN_DRIFT_GAIN), MIN_AGREEMENT):
+        return 0.0
+    if is_known or best > MIMICKED_GAIN * still:
+        return drift
+    near = second - first <= NEAR_STRETCHES
+    turns = np.outer(drift * gaps[near], np.arange(cross.shape[1]) / n_fft)
+    before, after = (
+        _votes((products[near] * phases).real.sum(1)) for phases in (1, np.exp(2j * np.pi * turns))
+    )
+    return drift if after > MIN_NEAR_GAIN * before else 0.0
+
+
+def _votes(agreements: Array) -> Array:
+    """The high power lets the pairs that share their talker outvote all the others."""
+    return (agreements.clip(0) ** 4).sum(0)
 
 
 def _spectra(signals: Array, rate: float, seconds: float) -> tuple[Array, int]:

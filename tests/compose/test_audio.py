@@ -280,3 +280,16 @@ def test_bad_input_is_refused_with_its_cause(options, spoil, cause):
     X = room().data
     with pytest.raises(ValueError, match=cause):
         audio(**options).fit(spoil(X) if spoil else X)
+
+
+@pytest.mark.parametrize(("rt60", "snr"), [(0, 300), (0, 60), (0.05, 60)])
+def test_clean_turns_are_neither_a_faulty_microphone_nor_a_drifting_clock(rt60, snr):
+    turns = (0, 0, 0, 3), (1, 1, 3, 6), (2, 2, 6, 9)
+    scene = scripted(*turns, n_channels=3, seconds=9, rt60=rt60, snr=snr)
+    assert si_sdr(scene.sources, separator().fit_transform(scene.data)) > 25
+    assert si_sdr(scene.sources, audio().fit_transform(scene.data)) > 25
+
+
+def test_pieces_are_joined_without_a_click():
+    joined = excerpt._spliced({0: np.ones((800, 2)), 8000: -np.ones((800, 2))}, rate=8000)
+    assert abs(np.diff(joined, axis=0)).max() < 0.05

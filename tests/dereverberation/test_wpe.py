@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 from sklearn_cbss import STFT, WPE, AuxIVA, SpectralSeparator
+from sklearn_cbss.dereverberation.prediction import fit_filters
 from sklearn_cbss.metrics import si_sdr
 
 from ..scenes import complex_normal, room
@@ -62,3 +63,9 @@ def test_it_composes_and_blocks_give_what_the_whole_spectrogram_does():
 def test_too_few_frames_are_refused():
     with pytest.raises(ValueError, match="fewer taps"):
         WPE().fit(echoing(3)[0][:50])
+
+
+def test_a_constant_bin_whose_taps_are_all_alike_is_solved():
+    constant, counted = np.ones((1, 1, 100), "F"), (np.arange(100) >= 20).astype("f")
+    filters = fit_filters(constant, np.ones((1, 1, 1)), counted, (1, 10, 3), 1)
+    assert_allclose(filters, 0.1, atol=1e-3)

@@ -4,10 +4,11 @@ from numpy.testing import assert_allclose
 
 from sklearn_cbss import IPA, STFT, AuxIVA
 from sklearn_cbss.iva import UpdateRule
+from sklearn_cbss.iva.mixture import WhiteMixture
 from sklearn_cbss.iva.statistics import MANY_CHANNELS
 from sklearn_cbss.metrics import amari_index
 
-from ..scenes import RULES, TEXTBOOK, room, vector_mixture
+from ..scenes import RULES, TEXTBOOK, complex_normal, room, vector_mixture
 from . import naive
 
 
@@ -68,3 +69,11 @@ def test_a_rule_of_ones_own_plugs_in(model):
     options = {"source_model": model, "max_iter": 5, "tol": 0, "precision": "double"}
     own = AuxIVA(update=BinByBinIP(), **options).fit_transform(X)
     assert_allclose(own, AuxIVA(update="ip", **options).fit_transform(X), atol=1e-8)
+
+
+def test_covariances_stay_definite_when_one_frame_has_nearly_all_the_weight():
+    signals = complex_normal(np.random.default_rng(0), 64, 3, 50).astype("F")
+    weights = np.ones((1, 3, 50), "f")
+    weights[..., 0] = 1e12
+    covariances = WhiteMixture(signals, None, np.ones(64)).covariances(weights)
+    assert np.linalg.eigvalsh(covariances[0].T.astype(complex)).min() > 0
