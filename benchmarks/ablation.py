@@ -22,7 +22,7 @@ def row_of(name, by_scene):
 def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("speech", help="folder with one WAV or FLAC file for each reader")
-    parser.add_argument("--scenes", type=int, default=12, help="scenes of each kind")
+    parser.add_argument("--scenes", type=int, default=8, help="scenes of each kind")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", choices=STAGES, default=STAGES, metavar="STAGE")
     options = parser.parse_args()

@@ -108,7 +108,7 @@ def main():
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("speech", help="folder with one WAV or FLAC file for each reader")
     parser.add_argument("--responses", help="folder with a multichannel response for each position")
-    parser.add_argument("--scenes", type=int, default=5, help="scenes of each kind")
+    parser.add_argument("--scenes", type=int, default=4, help="scenes of each kind")
     options = parser.parse_args()
     speech, seeds = audio_files(options.speech), range(options.scenes)
     cells = dict(rooms(speech, options.responses, seeds))

@@ -100,13 +100,14 @@ def default_separator():
         (600, 2),
         (12, 16, 2),
         (9, 12),
+        (10, 2),
         (10, 16),
         (10, 32),
     ]
     for seconds, n_channels, *count in sizes:
         X, k = audio(seconds, n_channels, *count), count[0] if count else n_channels
-        size, separator = f"{seconds} s × {n_channels}", SpectralSeparator(AuxIVA(k))
-        double = SpectralSeparator(AuxIVA(k, precision="double"))
+        size, separator = f"{seconds} s × {n_channels}", SpectralSeparator(AuxIVA(*count))
+        double = SpectralSeparator(AuxIVA(*count, precision="double"))
         ours, matched = (cost(partial(each.fit_transform, X)) for each in (separator, double))
         theirs, peer = cost(partial(peers.separate, X, k)), "pyroomacoustics and SciPy"
         yield Race("SpectralSeparator, defaults", peer, size, ours, theirs, matched)

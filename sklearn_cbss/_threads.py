@@ -46,6 +46,12 @@ def _libraries() -> ThreadpoolController:
     return loaded.select(user_api="blas") or loaded.select(user_api="openmp")
 
 
+@cache
+def blas_packs_small_products() -> bool:
+    """OpenBLAS's kernels for AVX2 copy the operands of every matrix product, however thin."""
+    return any(info.get("architecture") in ("Haswell", "Zen") for info in _libraries().info())
+
+
 def _limits() -> list[int]:
     return [library.num_threads for library in _libraries().lib_controllers]
 

@@ -5,13 +5,30 @@ A Hermitian matrix is kept as one real matrix, its real (symmetric) part plus it
 product with them.
 """
 
-from .._arrays import Array, contiguous, empty, epsilon, is_single, namespace, permuted, squared
+from .._arrays import (
+    Array,
+    contiguous,
+    empty,
+    epsilon,
+    is_single,
+    namespace,
+    on_host,
+    permuted,
+    squared,
+)
 from .._linalg import BLAS_SIZE, bins_first
 from .._parallel import MIB, map_blocks, split
+from .._threads import blas_packs_small_products
 
 #: White noise added to every frame, in rounding errors, so that covariances stay definite.
 LOADING = 4
 PART_BYTES = 4 * MIB
+#: Up to this many vectors, a product with each is up to twice as quick as packing for one with all.
+FEW_WEIGHTS, FEW_FILTERS = 6, 3
+
+
+def _one_by_one(rows: Array, few: int) -> bool:
+    return rows.shape[1] <= few and on_host(rows) and blas_packs_small_products()
 
 
 class BinBlock:
@@ -59,12 +76,14 @@ class BinBlock:
         result = empty((weights.shape[1], n_channels, n_channels, n_bins), self.signals)
 
         def fill(bands: slice) -> None:
-            columns = (weights if len(weights) == 1 else weights[bands]).mT
-            # BLAS prefers contiguous columns, but for single bins the copy costs more.
-            columns = columns if self.band_width == 1 else contiguous(columns)
-            packed = self._outer_products(bands) @ columns
-            packed = packed.reshape(-1, n_channels, n_channels, len(result))
-            packed = contiguous(permuted(packed, (3, 1, 2, 0)))
+            rows = weights if len(weights) == 1 else weights[bands]
+            products = self._outer_products(bands)
+            if _one_by_one(rows, FEW_WEIGHTS):
+                packed = (products[:, None] @ rows[..., None])[..., 0].mT
+            else:  # BLAS prefers contiguous columns, but for single bins the copy costs more
+                packed = products @ (rows.mT if self.band_width == 1 else contiguous(rows.mT))
+            packed = packed.reshape(len(packed), -1, n_channels, n_channels, len(result))
+            packed = contiguous(permuted(packed, (4, 2, 3, 0, 1))).reshape(*result.shape[:3], -1)
             packed *= 0.5 / n_frames
             xp, part = namespace(packed), result[..., self._bins(bands)]
             xp.add(packed, packed.swapaxes(1, 2), out=part.real)
@@ -87,9 +106,11 @@ class BinBlock:
                     n_sources, -1, shape[0], len(counted.T)
                 )
                 packed = contiguous(permuted(packed, (2, 0, 3, 1))).reshape(*shape[:2], -1)
-                xp.abs(
-                    packed @ self._kept[bands.start], out=power[bands]
-                )  # rounding may go below 0
+                products = self._kept[bands.start]
+                if _one_by_one(packed, FEW_FILTERS):
+                    packed, products = packed[:, :, None], products[:, None]
+                signed = (packed @ products).reshape(shape)  # rounding may go below 0
+                xp.abs(signed, out=power[bands])
             else:
                 outputs = bins_first(W) @ self.signals[self._bins(bands)]
                 power[bands] = squared(outputs).reshape(shape[0], -1, *shape[1:]).sum(1)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_cbss import IPA, STFT, AuxIVA
-from sklearn_cbss.iva import UpdateRule
+from sklearn_cbss.iva import UpdateRule, products
 from sklearn_cbss.iva.mixture import WhiteMixture
 from sklearn_cbss.iva.statistics import MANY_CHANNELS
 from sklearn_cbss.metrics import amari_index
@@ -77,3 +77,13 @@ def test_covariances_stay_definite_when_one_frame_has_nearly_all_the_weight():
     weights[..., 0] = 1e12
     covariances = WhiteMixture(signals, None, np.ones(64)).covariances(weights)
     assert np.linalg.eigvalsh(covariances[0].T.astype(complex)).min() > 0
+
+
+@pytest.mark.parametrize("model", ["laplace", "subband", "nmf"])
+def test_products_one_by_one_equal_those_all_at_once(model, monkeypatch):
+    X, filters = vector_mixture(3, 40).data, []
+    for packs in (False, True):
+        monkeypatch.setattr(products, "blas_packs_small_products", lambda packs=packs: packs)
+        iva = AuxIVA(source_model=model, precision="double", max_iter=3, tol=0)
+        filters.append(iva.fit(X).components_)
+    assert_allclose(*filters, atol=1e-8)
