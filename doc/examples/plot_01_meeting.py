@@ -31,7 +31,7 @@ print(f"{separator.n_components_} talkers")
 
 _, axes = plt.subplots(1 + tracks.shape[1], figsize=(8, 4), sharex=True, layout="constrained")
 axes[0].plot(time, meeting.data[:, 0], color="gray", linewidth=0.4)
-axes[0].set(ylabel="microphone", yticks=[], title="Shaded: where a track is found to hold speech")
+axes[0].set(ylabel="mixture", yticks=[], title="Shaded: where a track is found to hold speech")
 for k, ax in enumerate(axes[1:]):
     ax.plot(time, tracks[:, k], color=f"C{k}", linewidth=0.4)
     span = ax.get_xaxis_transform()
