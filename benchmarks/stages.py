@@ -72,7 +72,7 @@ STAGES = {
     "Alignment after a full-band model": stage(
         "3 on 3, Gauss model", "iva.separation._drifts", constant(False)
     ),
-    "Momentum": stage("3 on 3, Laplace model", "iva.solver.MAX_MOMENTUM", 0, saves_time=True),
+    "Momentum": stage("3 on 3, 15 iterations of IP", "iva.solver.MAX_MOMENTUM", 0),
     "Faint bins count for less": stage("16 kHz sound at 48 kHz", "iva.mixture.FAINT", 1e-30),
     "Spare outputs": stage(SPARE, "iva.separation.n_separated", argument(0)),
     "The return of echo": stage(SPARE, "iva.selection.echo_returns", no_echo),
@@ -130,7 +130,10 @@ STAGES = {
         fault="a fan gets tracks",
     ),
     "Counting: a gap to the next candidate": stage(
-        "talkers 20 degrees apart, 5 dB SNR", "spatial.talkers.GAP", np.inf
+        "talkers 20 degrees apart, 5 dB SNR",
+        "spatial.talkers.GAP",
+        np.inf,
+        fault="a faint talker is missed",
     ),
     "Counting: what the fixed filter finds": stage(
         "talkers who mirror each other", "iva.selection.count_unclaimed", constant(0)

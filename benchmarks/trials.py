@@ -203,8 +203,8 @@ FIELD = {name: in_situation(which) for name, which in SITUATIONS.items() if whic
 FIELD["meeting, 3 talkers on 2"] = in_situation(Situation(3, 2, 15, in_turns=True))
 LINKS = {name: on_link(link) for name, link in antennas.LINKS.items()}
 OTHERS = {
-    "3 on 3, Laplace model": in_room(
-        3, 3, partial(fixed, source_model="laplace", update="ip", align=False)
+    "3 on 3, 15 iterations of IP": in_room(
+        3, 3, partial(fixed, source_model="laplace", update="ip", align=False, max_iter=15)
     ),
     "32 signals, 20,000 samples": many_signals,
     "1 on 3": in_room(1, 3),

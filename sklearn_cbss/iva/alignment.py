@@ -28,8 +28,9 @@ GROUP_WIDTH, BIN_REACH, CUT_REACH = 0.04, 0.6, 0.15
 #: What a fit to the delays counts beside a correlation of the envelopes.
 DELAY_WEIGHT = 0.35
 #: With spare outputs, loud ones go to loud sources. Else a source can lose bands to its own echo.
+#: A stronger pull would confuse that echo with a quiet talker.
 #: All that are fainter than the second figure, in amplitude beside the loudest, count as alike.
-LOUDNESS_WEIGHT, FAINTEST = 0.2, 0.05
+LOUDNESS_WEIGHT, FAINTEST = 0.1, 0.05
 #: A cut that gains less correlation than this gains only rounding errors.
 MIN_CUT_GAIN = 1e-4
 #: Up to this many sources, trying every order is quicker than solving each assignment.
