@@ -34,7 +34,7 @@ OURS = {
 PEERS = {name: partial(peers.separate, name=name) for name in peers.SEPARATORS}
 PEERS["ssspy cACGMM"] = peers.cacgmm
 METHODS = OURS | PEERS
-#: These take any number of talkers, and model noise.
+#: These take any number of talkers.
 FIELD_METHODS = ["AudioSeparator", "pyroomacoustics FastMNMF2, 200", "ssspy cACGMM"]
 FIELD_SCENES = [
     "meeting, 3 talkers on 2",
