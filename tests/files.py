@@ -16,7 +16,9 @@ def encode(path, data, rate, codec, *, video=False, n_tracks=1, bit_rate=128_000
         layout = {1: "mono", 2: "stereo"}[data.shape[1]]
         tracks = [file.add_stream(codec, rate, layout=layout) for _ in range(n_tracks)]
         for track in tracks:
-            track.bit_rate = bit_rate
+            track.codec_context.bit_rate = bit_rate
+            if codec == "aac":  # the default coder, and its loss, depend on FFmpeg's version
+                track.codec_context.options = {"aac_coder": "twoloop"}
         for _ in range(5 * len(data) // rate if video else 0):
             file.mux(picture.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), "u1"))))
         if video:

@@ -43,7 +43,9 @@ def write_wav_files(blocks: Iterable[list[Array]], paths: list[Path], rate: int)
                     file.metadata["comment"] = mark(path)
                     file.add_stream("pcm_f32le", rate, layout=f"{samples.shape[1]}c")
                 interleaved = np.ascontiguousarray(samples, np.float32).reshape(1, -1)
-                frame = av.AudioFrame.from_ndarray(interleaved, "flt", file.streams[0].layout.name)
+                frame = av.AudioFrame.from_ndarray(
+                    interleaved, "flt", file.streams[0].codec_context.layout.name
+                )
                 frame.sample_rate = rate
                 file.mux(file.streams[0].encode(frame))
 

@@ -38,9 +38,11 @@ def sound_tracks(path: Path) -> list[Track]:
         raise ValueError("the file is empty. Copy or export it again.")
     with _opened(path) as container:
         tracks = [
-            Track(path, s.index, s.rate, s.channels, (container.duration or 0) / av.time_base)
+            Track(
+                path, s.index, c.sample_rate, c.channels, (container.duration or 0) / av.time_base
+            )
             for s in container.streams.audio
-            if s.codec_context is not None and s.rate and s.channels
+            if (c := s.codec_context) is not None and c.sample_rate and c.channels
         ]
     if not tracks:
         raise ValueError(f"the file has no sound track that can be decoded. {_NO_HEADER}")
@@ -63,19 +65,19 @@ def decode(track: Track) -> Iterator[Array]:
 
 @contextmanager
 def _opened(path: Path, mp3_offset: int = 0) -> Iterator[Any]:
+    with path.open("rb") as file:  # which raises the true cause if that is not the content
+        head = file.read(12)
     # A name is never a URL, and a playlist never reaches the network.
-    options = {"protocol_whitelist": "file", "max_size": str(PACKET_BYTES)}
-    options["skip_initial_bytes"] = str(mp3_offset)
+    options = {"protocol_whitelist": "file", "skip_initial_bytes": str(mp3_offset)}
+    if head.startswith((b"RIFF", b"RF64", b"riff")) and not mp3_offset:  # only WAV has this option
+        options["max_size"] = str(PACKET_BYTES)
     try:
         container = av.open(
             f"file:{path.absolute()}",
             format="mp3" if mp3_offset else None,
             container_options=options,
-            metadata_errors="ignore",
         )
     except av.FFmpegError as error:
-        with path.open("rb") as file:  # which raises the true cause if that is not the content
-            head = file.read(12)
         if head[4:8] == b"ftyp" or head.startswith((b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS")):
             raise ValueError(TRUNCATED) from error
         raise ValueError(f"the format is not recognised. {_NO_HEADER}") from error
@@ -91,7 +93,9 @@ class _Part:
         self.stream = container.streams[track.stream]
         self.format = container.format.name.partition(",")[0]
         self.size, self.n_samples = track.path.stat().st_size, 0
-        self.is_pcm = self.format in PCM_FORMATS and self.stream.codec.name.startswith("pcm_")
+        self.is_pcm = self.format in PCM_FORMATS and self.stream.codec_context.name.startswith(
+            "pcm_"
+        )
 
     def samples(self) -> Generator[Array, None, int | None]:
         """Yield the samples, and return where the next part starts, if one does."""

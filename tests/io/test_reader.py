@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_cbss.io import AudioReader, containers
@@ -167,3 +168,12 @@ def test_the_tracks_of_one_file_merge_too():
 @pytest.mark.skipif(sys.platform == "win32", reason="no such name can exist")
 def test_a_name_is_never_an_address():
     assert_array_equal(read(write("concat:a|b.wav", SOUND)), SOUND)
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    path = tmp_path / "tagged.wav"
+    with soundfile.SoundFile(path, "w", 8000, 2) as file:
+        file.title = "cafe"
+        file.write(np.full((800, 2), 0.5))
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert_allclose(np.vstack(list(AudioReader(path))), np.full((800, 2), 0.5), atol=1e-4)
