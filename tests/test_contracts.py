@@ -1,5 +1,6 @@
 """What scikit-learn users count on, for every estimator."""
 
+import os
 import pickle
 
 import numpy as np
@@ -55,7 +56,9 @@ def expected_failures(estimator):
     expected_failed_checks=expected_failures,
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_scikit_learns_checks(estimator, check):
+def test_scikit_learns_checks(estimator, check, request):
+    if "check_array_api" in request.node.name and "SCIPY_ARRAY_API" not in os.environ:
+        pytest.skip("Dispatch needs SCIPY_ARRAY_API=1; scikit-learn 1.6 fails instead of skipping.")
     check(estimator)
 
 
