@@ -37,12 +37,11 @@ def sound_tracks(path: Path) -> list[Track]:
     if not path.stat().st_size:
         raise ValueError("the file is empty. Copy or export it again.")
     with _opened(path) as container:
+        seconds = (container.duration or 0) / av.time_base
         tracks = [
-            Track(
-                path, s.index, c.sample_rate, c.channels, (container.duration or 0) / av.time_base
-            )
-            for s in container.streams.audio
-            if (c := s.codec_context) is not None and c.sample_rate and c.channels
+            Track(path, stream.index, codec.sample_rate, codec.channels, seconds)
+            for stream in container.streams.audio
+            if (codec := stream.codec_context) is not None and codec.sample_rate and codec.channels
         ]
     if not tracks:
         raise ValueError(f"the file has no sound track that can be decoded. {_NO_HEADER}")
@@ -93,9 +92,8 @@ class _Part:
         self.stream = container.streams[track.stream]
         self.format = container.format.name.partition(",")[0]
         self.size, self.n_samples = track.path.stat().st_size, 0
-        self.is_pcm = self.format in PCM_FORMATS and self.stream.codec_context.name.startswith(
-            "pcm_"
-        )
+        codec = self.stream.codec_context.name
+        self.is_pcm = self.format in PCM_FORMATS and codec.startswith("pcm_")
 
     def samples(self) -> Generator[Array, None, int | None]:
         """Yield the samples, and return where the next part starts, if one does."""
@@ -132,12 +130,10 @@ class _Part:
         """An MP4 file's last packet is filled up to a whole frame, which its duration tells."""
         if self.format != "mov" or packet.pts is None or not packet.duration:
             return None
-        is_last = packet.pts + packet.duration == (self.stream.start_time or 0) + (
-            self.stream.duration or 0
-        )
-        return (
-            round(packet.duration * packet.time_base * self.track.sample_rate) if is_last else None
-        )
+        end = (self.stream.start_time or 0) + (self.stream.duration or 0)
+        if packet.pts + packet.duration != end:
+            return None
+        return round(packet.duration * packet.time_base * self.track.sample_rate)
 
     def _packets(self) -> Iterator[Any]:
         try:

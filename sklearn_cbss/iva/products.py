@@ -1,7 +1,6 @@
 """The outer products ``x xᴴ`` of white spectra, which never change and so are computed once.
 
-A Hermitian matrix is kept as one real matrix, its real (symmetric) part plus its imaginary
-(antisymmetric) part. That keeps inner products, so covariances and powers are each one real matrix
+They are kept as real matrices (see `pack`), so covariances and powers are each one real matrix
 product with them.
 """
 
@@ -16,7 +15,7 @@ from .._arrays import (
     permuted,
     squared,
 )
-from .._linalg import BLAS_SIZE, bins_first
+from .._linalg import BLAS_SIZE, bins_first, pack
 from .._parallel import MIB, map_blocks, split
 from .._threads import blas_packs_small_products
 
@@ -101,10 +100,8 @@ class BinBlock:
         def fill(bands: slice) -> None:
             W, shape = demixing[..., self._bins(bands)], power[bands].shape
             if bands.start in self._kept and n_sources < BLAS_SIZE:
-                filters = W.conj()[:, :, None] * W[:, None]
-                packed = (filters.real + filters.imag).reshape(
-                    n_sources, -1, shape[0], len(counted.T)
-                )
+                packed = pack(W.conj()[:, :, None] * W[:, None])
+                packed = packed.reshape(n_sources, -1, shape[0], self.band_width)
                 packed = contiguous(permuted(packed, (2, 0, 3, 1))).reshape(*shape[:2], -1)
                 products = self._kept[bands.start]
                 if _one_by_one(packed, FEW_FILTERS):

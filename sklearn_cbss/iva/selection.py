@@ -20,7 +20,7 @@ UNCLAIMED = 0.07
 #: Steady noise is estimated as this multiple of this quantile of the power.
 NOISE_FACTOR, QUIETEST = 1.5, 0.1
 #: A talker pauses for longer than this fraction of the time, so that quantile is the background.
-PAUSES = 0.3
+BACKGROUND = 0.3
 #: What loudness counts beside sound of one's own: among mere noises, the loudest is chosen.
 TIE_BREAK = 1e-3
 #: Bands are pooled in groups of this many, so that a harmonic's echo counts as the harmonic's.
@@ -73,7 +73,7 @@ def _grouped(power: Array) -> Array:
 
 
 def _background(power: Array) -> Array:
-    return np.quantile(power, PAUSES, axis=2, keepdims=True)
+    return np.quantile(power, BACKGROUND, axis=2, keepdims=True)
 
 
 def _echo(outputs: Array, sources: Array) -> Array:

@@ -28,8 +28,6 @@ STEP = 4
 LOST_COHERENCE = 0.45
 #: Sound in a room never leaves a direction this much weaker than the strongest.
 COLLAPSED = 3e-5
-#: The windows' covariances grow as the square of the channels, and one among many matters little.
-MAX_WINDOWED_CHANNELS = 16
 #: Chance puts under 1 in quadrature, in the units of `has_delays`, and microphones 4 or more.
 BEYOND_CHANCE = 2.0
 
@@ -91,8 +89,6 @@ def gain_changes(probe: Array) -> Array:
 
 def collapses(probe: Array) -> Array:
     """The frames in which a channel is silent or copies others, which is alike in all bins."""
-    if probe.shape[1] > MAX_WINDOWED_CHANNELS:
-        return np.zeros(probe.shape[2], bool)
     frames = probe.transpose(2, 1, 0)
     return _are_collapsed((frames @ frames.conj().mT)[:, None])
 
@@ -102,15 +98,11 @@ def white_collapses(probe: Array) -> Array:
 
     A lone talker with no noise or echo looks like this too, so it is no sign for raw channels.
     """
-    if probe.shape[1] > MAX_WINDOWED_CHANNELS:
-        return np.zeros(probe.shape[2], bool)
     return _in_windows(_are_collapsed, probe[:: len(probe) // 8], 2)
 
 
 def interruptions(probe: Array) -> Array:
     """The frames in which a channel stops hearing what the others do."""
-    if probe.shape[1] > MAX_WINDOWED_CHANNELS:
-        return np.zeros(probe.shape[2], bool)
     return _in_windows(_are_incoherent, probe[::2], 3)
 
 

@@ -21,6 +21,8 @@ MIN_FRAMES = 8
 N_PROBED_BINS = 96
 #: With fewer frames for each channel, or fewer bins, faults cannot be told from chance.
 MIN_FRAMES_PER_CHANNEL, MIN_BINS = 6, 16
+#: The windows' covariances grow as the square of the channels, and one among many matters little.
+MAX_WINDOWED_CHANNELS = 16
 #: If a larger fraction of the frames were odd, they would be the recording, and not its fault.
 MAX_ODD_FRACTION = 0.8
 #: Neighbouring frames overlap, so a fault reaches this far beyond the frames in which it shows.
@@ -77,11 +79,11 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
 
     # Whitening hides which channel is which. In a panned mix, a source that pauses leaves
     # exactly the signs of a copied or a faded channel.
-    is_room = has_delays(probe)
+    is_room, are_few = has_delays(probe), len(live) <= MAX_WINDOWED_CHANNELS
     signs = {
-        collapses: is_room,
-        white_collapses: is_room and was_white,
-        interruptions: not was_white,
+        collapses: are_few and is_room,
+        white_collapses: are_few and is_room and was_white,
+        interruptions: are_few and not was_white,
         gain_changes: is_room and not was_white,
     }
     # The gross faults go first, since they would spoil the prediction that shows the last.
