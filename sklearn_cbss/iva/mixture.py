@@ -16,9 +16,9 @@ from .products import BinBlock
 from .statistics import MANY_CHANNELS, RecursiveStatistics, Statistics
 from .updates import UpdateRule
 
-#: Covariances per block. Few channels make one block: their algebra is all in short NumPy calls,
-#: over which threads would only contend for the interpreter.
-BLOCK_BYTES = 16 * MIB
+#: Covariances per block. Their algebra is in NumPy calls along the bins. With fewer bins to a block
+#: those are so short that threads only contend for the interpreter.
+BLOCK_BYTES = 48 * MIB
 #: Bins this far below the mean energy, as above a low-pass filter, hold only leakage. They are
 #: separated like the others, but count for less the fainter they are.
 FAINT = 1e-4
