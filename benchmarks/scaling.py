@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import soundfile
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from sklearn_cbss import STFT, AuxIVA, NcFastICA, SpectralSeparator
 from sklearn_cbss._parallel import map_blocks
@@ -27,10 +28,13 @@ def channels():
         times = []
         for count in counts:
             X = rng.standard_normal((800, 32, 2 * count)).view(complex)
-            times.append(1e3 * cost_between_callbacks(partial(textbook, X, update=rule), 8).seconds)
+            # Only the larger sizes would get a second thread, which would flatter the slope.
+            with threadpool_limits(1):
+                iteration = cost_between_callbacks(partial(textbook, X, update=rule), 8)
+            times.append(1e3 * iteration.seconds)
         slope = np.polyfit(np.log(counts[2:]), np.log(times[2:]), 1)[0]
         ax.loglog(counts, times, "o-", label=f"{rule.upper()}: slope {slope:.1f} from 16 on")
-    ax.set(xlabel="channels", ylabel="ms per iteration (800 frames, 32 bins)")
+    ax.set(xlabel="channels", ylabel="ms per iteration (800 frames, 32 bins, one core)")
     ax.set_xticks(counts, counts)
     ax.set_xticks([], minor=True)
     ax.legend()
