@@ -27,6 +27,8 @@ def callback(microphones, speakers, n_samples, time, status):
 #
 #     with sounddevice.Stream(RATE, BLOCK, channels=2, callback=callback):
 #         input("Press Enter to stop.")
+#
+# In its place, this loop feeds the callback a simulated room.
 
 scene = make_convolutive_mixture(2, duration=16, random_state=0)
 played = np.empty_like(scene.data)

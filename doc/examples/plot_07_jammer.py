@@ -29,6 +29,6 @@ names = ["antenna 0", "beamformer", "constrained ICA"]
 SourcesDisplay(np.column_stack(signals), names=names).plot(kind="constellation")
 
 # %%
-# Output 0 has found the two other sources, and puts a null on each.
+# Each output listens to one source, and puts a null on the two others.
 BeamPatternDisplay.from_estimator(ica)
 plt.show()

@@ -26,7 +26,7 @@ search = GridSearchCV(
 print(search.best_params_)
 
 indices = -search.cv_results_["mean_test_score"].reshape(3, 2, 4)
-_, axes = plt.subplots(1, 3, figsize=(9, 3), sharey=True, layout="constrained")
+_, axes = plt.subplots(1, 3, figsize=(10.5, 3), sharey=True, layout="constrained")
 for ax, fun, curves in zip(axes, grid["fun"], indices):
     ax.plot(
         list(map(str, grid["rho"])), curves.T, "o-", label=[f"gamma={g}" for g in grid["gamma"]]
