@@ -176,4 +176,4 @@ def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
         file.title = "cafe"
         file.write(np.full((800, 2), 0.5))
     path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
-    assert_allclose(np.vstack(list(AudioReader(path))), np.full((800, 2), 0.5), atol=1e-4)
+    assert_allclose(read(path), np.full((800, 2), 0.5), atol=1e-4)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sklearn_cbss import IPA, STFT, AuxIVA
-from sklearn_cbss.iva import UpdateRule, products
+from sklearn_cbss.iva import UpdateRule, mixture, products
 from sklearn_cbss.iva.mixture import WhiteMixture
 from sklearn_cbss.iva.statistics import MANY_CHANNELS
 from sklearn_cbss.metrics import amari_index
@@ -87,3 +87,14 @@ def test_products_one_by_one_equal_those_all_at_once(model, monkeypatch):
         iva = AuxIVA(source_model=model, precision="double", max_iter=3, tol=0)
         filters.append(iva.fit(X).components_)
     assert_allclose(*filters, atol=1e-8)
+
+
+@pytest.mark.parametrize("model", ["laplace", "subband"])
+@pytest.mark.parametrize("rule", ["ip2", "iss"])
+@pytest.mark.parametrize("n_channels", [3, MANY_CHANNELS])
+def test_bins_in_many_blocks_give_what_one_block_does(n_channels, rule, model, monkeypatch):
+    X = vector_mixture(n_channels, n_bins=35).data
+    iva = AuxIVA(update=rule, source_model=model, align=False, precision="double")
+    whole = iva.set_params(max_iter=3, tol=0).fit(X).components_
+    monkeypatch.setattr(mixture, "BLOCK_BYTES", 1)
+    assert_allclose(iva.fit(X).components_, whole, atol=1e-8)
