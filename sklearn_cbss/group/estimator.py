@@ -141,8 +141,12 @@ class GroupIVA(SpectraOutMixin, Transformer):
             estimator.mean_ = self._placed(means, X)
 
         tol = AUTO_TOLERANCE / len(X) ** 0.5 if self.tol == "auto" else float(self.tol)
+        # The loss is a sum over all outputs, and shows no gain below its rounding.
+        gain = np.finfo(self.precision).eps * white.shape[0] * white.shape[1] * (self.tol == "auto")
         report = self._monitor.reporter(store)
-        store(self, lbfgs.minimize(start, max_iter=self.max_iter, tol=tol, report=report))
+        store(
+            self, lbfgs.minimize(start, max_iter=self.max_iter, tol=tol, gain=gain, report=report)
+        )
         if self.tol != 0:
             self._monitor.check_convergence()
         return self

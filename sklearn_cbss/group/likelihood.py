@@ -4,7 +4,8 @@ Subject k has the outputs ``y = W_k x``, and source n the covariance Σ_n across
 
     L = Σ_n [log det Σ_n / 2 + cost_n / 2d] - Σ_k log |det W_k|
 
-Steps are relative, ``W ← (I + E) W``, and AuxIVA's update rules propose them.
+Steps are relative, ``W ← exp(E) W``. AuxIVA's update rules propose each subject's own part of E,
+and Newton's method the part that all have in common.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import expm
 
 from .._arrays import Array, is_complex, move_like, squared, to_host
 from .._linalg import bins_first, bins_last, identity
@@ -52,7 +54,7 @@ class Likelihood:
         self.gradient = _flat(gradient)
 
     def _of_sources(self, sources: slice) -> tuple[Array, ...]:
-        """Their entropies and Σ; and of their scores ψ, ``E[ψ xᴴ]`` and ``E|ψ|²``."""
+        """Their entropies and Σ; and of their scores ψ, ``E[ψ xᴴ]`` and ``E[ψ ψᴴ]``."""
         white, d = self.problem.white, 1.0 if is_complex(self.demixing) else 0.5
         size, _, n_samples = white.shape
         outputs = (move_like(self.demixing[:, sources], white) @ white).swapaxes(0, 1)
@@ -66,44 +68,69 @@ class Likelihood:
         powers += move_like(noise, powers)
         costs, weights = self.problem.model.evaluate(powers, d)
         del powers
-        scores = weights * components
+        scores, mean_weights = weights * components, to_host(weights.mean(-1))[..., None]
+        del weights
         # Σ moves with the outputs, which takes from the scores what the components explain.
         explained = np.tril(_moments(scores, components))
         explained += np.tril(explained, -1).conj().mT
-        explained += np.eye(size) * (noise * to_host(weights.mean(-1))[..., None] - d)
+        explained += np.eye(size) * (noise * mean_weights - d)
         scores -= move_like(explained, white) @ components
+        del components
+        # At the minimum, the covariance of the scores is their curvature.
+        powers = to_host(squared(scores).mean(2))[..., None] / d**2 + noise
+        curvatures = whitener.conj().mT @ (powers * whitener)
         scores = move_like(whitener.conj().mT / d, white) @ scores
         moments = to_host(scores.swapaxes(0, 1).conj() @ white.mT).conj().swapaxes(0, 1)
-        # At the minimum, the power of a score is its curvature.
-        curvatures = to_host(squared(scores).mean(2)) + (abs(whitener) ** 2 * noise).sum(1)
         entropies = np.log(variances).sum((1, 2)) / 2 + to_host(costs) / (2 * d)
-        return entropies, correlations, moments / n_samples, curvatures + MIN_CURVATURE
+        return entropies, correlations, moments / n_samples, curvatures
 
     def moved(self, step: Array) -> Likelihood:
         W = self.demixing
-        return Likelihood(self.problem, W + step.view(W.dtype).reshape(W.shape) @ W)
+        return Likelihood(self.problem, expm(step.view(W.dtype).reshape(W.shape)) @ W)
 
     def preconditioner(self) -> Callable[[Array], Array]:
-        """The step that the update rule takes from the identity, with subjects as its bins."""
-        rule, W = self.problem.rule, self.demixing
-        size = W.shape[1]
+        W = self.demixing
 
         def precondition(descent: Array) -> Array:
-            rows = np.eye(size) - descent.view(W.dtype).reshape(W.shape)
-            steps = np.empty_like(W)
-            first = next(self.problem.sweeps) * rule.n_sweeps
+            descent = descent.view(W.dtype).reshape(W.shape)
+            common = descent.mean(0)
+            own = self._own_steps(descent - common)
+            return _flat(own - own.mean(0) + self._common_step(common))
 
-            def fill(subjects: slice) -> None:
-                statistics = _Quadratics(rows[subjects], self._curvatures[:, subjects])
-                step = identity(size, len(rows[subjects]), W)
-                for statistics.iteration in range(first, first + rule.n_sweeps):
-                    step = rule.update(step, statistics)
-                steps[subjects] = bins_first(step)
+        return precondition if W.shape[1] > 1 else np.zeros_like
 
-            map_blocks(fill, split(len(W), size**2 * W[0, 0].nbytes, W, block_bytes=16 * MIB), W)
-            return _flat(unit(steps) * np.sign(steps.diagonal(0, 1, 2)).conj()[..., None])
+    def _own_steps(self, descent: Array) -> Array:
+        """The step that the update rule takes from the identity, with subjects as its bins."""
+        rule, size = self.problem.rule, descent.shape[1]
+        curvatures = self._curvatures.diagonal(0, 1, 2).real + MIN_CURVATURE
+        rows, steps = np.eye(size) - descent, np.empty_like(descent)
+        first = next(self.problem.sweeps) * rule.n_sweeps
 
-        return precondition if size > 1 else np.zeros_like
+        def fill(subjects: slice) -> None:
+            statistics = _Quadratics(rows[subjects], curvatures[:, subjects])
+            step = identity(size, len(rows[subjects]), steps)
+            for statistics.iteration in range(first, first + rule.n_sweeps):
+                step = rule.update(step, statistics)
+            steps[subjects] = bins_first(step)
+
+        blocks = split(len(steps), size**2 * steps[0, 0].nbytes, steps, block_bytes=16 * MIB)
+        map_blocks(fill, blocks, steps)
+        return unit(steps) * np.sign(steps.diagonal(0, 1, 2)).conj()[..., None]
+
+    def _common_step(self, descent: Array) -> Array:
+        """Newton's step for each pair of sources, if all subjects take it together.
+
+        Gaussian sources then differ only in what is shared, which is one dimension among as many as
+        there are subjects. No subject alone sees how flat that valley is.
+        """
+        size = len(self.demixing)
+        curvatures = np.einsum("mij,nji->mn", self._curvatures, self.correlations).real / size
+        products = curvatures * curvatures.T
+        # Damped by the slope, as by Levenberg, so that a long step does not leave the valley.
+        slopes = abs(self.gradient.view(descent.dtype).reshape(self.demixing.shape).mean(0))
+        determinants = np.maximum(products - 1, MIN_CURVATURE / size) + slopes + slopes.T
+        curvatures *= np.sqrt((1 + determinants) / products)
+        return (curvatures.T * descent - descent.conj().T) / determinants
 
 
 class _Quadratics(Statistics):

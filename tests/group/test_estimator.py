@@ -195,3 +195,14 @@ def test_memory_stays_under_twice_the_input():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * X.nbytes
+
+
+def test_many_subjects_need_few_iterations_although_gaussian_sources_are_shared_alike():
+    """Without the step that all subjects take together, they need several times as many."""
+    groups = [
+        make_group(
+            3000, n_subjects=25, n_sources=6, shares=np.linspace(0.6, 0.4, 6), random_state=k
+        )
+        for k in range(3)
+    ]
+    assert np.mean([GroupIVA().fit(group.data).n_iter_ for group in groups]) < 20
