@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._arrays import Array, to_host
 from .._parallel import map_blocks
 
-#: The interpolator's taps on each side, and the samples that share one set of them.
-HALF_WIDTH, STEP = 16, 128
+#: The samples that share one shift. They are interpolated with half as many more on each side.
+STEP = 128
+TAPER = np.sin(np.pi / STEP * np.minimum(np.r_[:STEP, STEP:0:-1], STEP // 2)) ** 2
 BLOCK_VALUES = 2**20
 
 
@@ -76,17 +78,15 @@ def in_step(
 
 
 def _interpolated(buffer: _Buffer, channel: int, positions: Array) -> Array:
-    """`STEP` samples from each position on, by a windowed sinc."""
-    whole = np.floor(positions).astype(int)
-    first = whole.min() + 1 - HALF_WIDTH
-    raw = buffer.read(slice(channel, channel + 1), first, whole.max() + STEP + HALF_WIDTH)[0]
-    pieces = sliding_window_view(raw, STEP + 2 * HALF_WIDTH - 1)[whole - whole.min()]
-    if (positions == whole).all():
-        return pieces[:, HALF_WIDTH - 1 : -HALF_WIDTH].ravel()
-    distances = np.arange(1 - HALF_WIDTH, HALF_WIDTH + 1) - (positions - whole)[:, None]
-    taps = np.sinc(distances) * np.cos(np.pi / 2 / HALF_WIDTH * distances) ** 2
-    windows = sliding_window_view(pieces, STEP, axis=1)
-    return np.einsum("pk,pkn->pn", taps.astype(raw.dtype), windows).ravel()
+    """`STEP` samples from each position on. A turn of phase keeps all but the very top band."""
+    whole, margin = np.floor(positions).astype(int), STEP // 2
+    raw = buffer.read(slice(channel, channel + 1), whole.min() - margin, whole.max() + 3 * margin)
+    pieces = sliding_window_view(raw[0], 2 * STEP)[whole - whole.min()]
+    if (positions != whole).any():
+        angles = np.outer(positions - whole, np.linspace(0, np.pi, STEP + 1)).astype(raw.dtype)
+        spectra = scipy.fft.rfft(pieces * TAPER.astype(raw.dtype))
+        pieces = scipy.fft.irfft(spectra * (np.cos(angles) + 1j * np.sin(angles)))
+    return pieces[:, margin:-margin].ravel()
 
 
 class _Buffer:
