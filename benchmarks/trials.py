@@ -263,6 +263,8 @@ RECORDINGS = {
         2, 4, told, second_recorder(1, 50e-6), slice(RATE, -RATE), seconds=14
     ),
     "a change of seats": in_situation(SITUATIONS["a change of seats, 2 on 4"]),
+    "a walk": in_situation(SITUATIONS["a walk, 2 on 4"], told),
+    "mirror images, 2 on 2": in_situation(Situation(2, 2, 10, seats=(60, -60))),
 }
 ANTENNAS = {name: on_link(link) for name, link in antennas.LINKS.items()} | {
     "32 signals, 20,000 samples": many_signals,

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, move_like, move_to, to_host
 from .._base import applying, fitting
@@ -22,8 +21,9 @@ from ..compose.waveforms import (
     sample_rate_of,
     with_default,
 )
-from ..diarization import Diarizer, Turn
-from ..diarization.turns import Timeline, TurnList
+from ..diarization import Diarizer
+from ..diarization.base import TurnEstimator, Turns
+from ..diarization.turns import Timeline
 from ..iva import AuxIVA
 from ..synchronization import Synchronizer
 from ..synchronization.clocks import in_step
@@ -31,8 +31,6 @@ from .dereverberation import dereverberator_for
 from .mixing import as_heard, mixed, mixed_like
 from .quality import energies, judge
 from .separation import GuidedSeparator
-
-type Turns = Iterable[Any] | None
 
 
 class _Separated(NamedTuple):
@@ -45,7 +43,7 @@ class _Separated(NamedTuple):
     energies: Array
 
 
-class AudioSeparator(WaveformTransformer):
+class AudioSeparator(TurnEstimator, WaveformTransformer):
     """Separate a recording into one track for each talker, with nothing to set.
 
     It puts the recorders in step with :class:`Synchronizer`, finds who speaks when with
@@ -162,46 +160,6 @@ class AudioSeparator(WaveformTransformer):
         return super().set_params(**with_default(self, params, "separator", AuxIVA))
 
     @fitting
-    def fit(self, X: Any, y: Any = None, turns: Turns = None) -> Self:
-        """Learn who is in a recording.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_channels)
-            The recording.
-        y : None
-            Ignored.
-        turns : iterable of (start, end, talker), optional
-            Who speaks when, in seconds; they may be rough. Talker k gets track k. Names get
-            tracks in the order in which they first speak, and name them.
-
-        Returns
-        -------
-        self : AudioSeparator
-            The fitted estimator.
-        """
-        return self._fit(*self._whole(X), turns)
-
-    @fitting
-    def fit_blocks(self, blocks: Iterable[Any], turns: Turns = None) -> Self:
-        """Fit on a recording that is read piece by piece, with the same result as `fit`.
-
-        Parameters
-        ----------
-        blocks : iterable of array-like of shape (n_samples, n_channels)
-            Consecutive pieces of any lengths. They are read several times, so those of a
-            generator are first copied to a temporary file.
-        turns : iterable of (start, end, talker), optional
-            As in `fit`.
-
-        Returns
-        -------
-        self : AudioSeparator
-            The fitted estimator.
-        """
-        return self._fit(self._in_pieces(blocks), None, turns)
-
-    @fitting
     def fit_transform(self, X: Any, y: Any = None, turns: Turns = None) -> Array:
         """Fit and separate, in less time than the two calls take.
 
@@ -220,9 +178,6 @@ class AudioSeparator(WaveformTransformer):
         tracks = gathered((piece[0] for piece in self._pieces(blocks, told, sums)), n_samples)
         self.quality_ = judge(sum(sums), self.talkers_)
         return self._placed(tracks, blocks[0])
-
-    def _count_subtasks(self) -> None:
-        return None
 
     def _fit(self, recording: Iterable[Array], n_samples: int | None, turns: Turns = None) -> Self:
         with replayable(recording) as recording:
@@ -359,24 +314,7 @@ class AudioSeparator(WaveformTransformer):
         is_speaking : ndarray of shape (n_samples, n_components), dtype bool
             Several talkers may be active at once. A short pause is part of a turn.
         """
-        return gathered(self._activity(X), len(X))
-
-    def turns(self, X: Any) -> list[Turn]:
-        """List who speaks when. It needs no separation.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_channels)
-            The recording.
-
-        Returns
-        -------
-        turns : list of Turn
-            Named tuples ``(start, end, talker)``, in seconds and in order of their starts.
-        """
-        check_is_fitted(self)
-        check_seconds(self.sample_rate_, self.sample_rate)
-        return TurnList(self.sample_rate_, self.talkers_, self._activity(X)).turns()
+        return gathered(self._activity(self._blocks_of(X)), len(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the tracks.
@@ -420,8 +358,8 @@ class AudioSeparator(WaveformTransformer):
         active = self.stages_.diarizer.predict(np.vstack(list(self._prepared(blocks))))
         return blocks, Timeline.from_activity(active, self.sample_rate_, self.talkers_)
 
-    def _activity(self, X: Any) -> Iterable[Array]:
-        blocks = self._prepared(in_blocks(next(self._checked([X]))))
+    def _activity(self, blocks: Iterable[Array]) -> Iterable[Array]:
+        blocks = self._prepared(blocks)
         if self.stages_.diarizer is self._diarizer:
             return self._diarizer.predict_blocks(blocks)
         return [self.stages_.diarizer.predict(np.vstack(list(blocks)))]

@@ -115,7 +115,7 @@ class GuidedSeparator(Estimator):
         talkers, sitters = _regulars(guide), guide.talkers.max(0)
         unheard = np.setdiff1d(self._unheard, talkers)
         talkers = np.r_[talkers, unheard[: max(0, guide.channels.sum() - len(talkers))]]
-        if guide.channels.sum() < max(2, len(talkers)):
+        if guide.channels.sum() < max(2, len(talkers)) or _walks(guide, self.sample_rate):
             throughout = np.where(np.isin(sitters, talkers), sitters, guide.talkers)
             return self._by_turns(samples, guide._replace(talkers=throughout), N_CROWDED_ITER)
         channels = np.unique(self._listeners(guide)[talkers])
@@ -136,6 +136,13 @@ class GuidedSeparator(Estimator):
 
 def _regulars(guide: Guide) -> Array:
     return np.intersect1d(guide.talkers, range(len(guide.owners) - 1))
+
+
+def _walks(guide: Guide, rate: float) -> bool:
+    """Whether somebody passes more seats than a fixed filter has time to learn."""
+    least = MIN_SPAN * rate / guide.hop
+    n_seats = ((guide.talkers[..., None] == _regulars(guide)).sum(0) > least / 4).sum(0)
+    return bool((n_seats >= max(3, len(guide.talkers) // least)).any())
 
 
 def _recording_channels(samples: Array, guide: Guide, rate: float) -> Array:
@@ -162,7 +169,7 @@ def _seated_spans(guide: Guide, rate: float) -> list[tuple[slice, bool]]:
     sits = guide.talkers[..., None] == _regulars(guide)  # (n_frames, n_columns, n_talkers)
     # A strong echo has a seat too, but is never heard without the talker's true one.
     is_only = sits & (sits.sum(1, keepdims=True) == 1)
-    stays = is_only.sum(0) > least / 4
+    stays = (is_only.sum(0) > least / 4) & (not _walks(guide, rate))
     cuts = {
         int(cut)
         for seat, talker in np.argwhere(stays & (stays.sum(0) > 1))

@@ -56,6 +56,8 @@ def decode(
         if not is_vague:
             _drop_claps(talkers, onsets, noise=len(owners) - 1)
         odds = np.where(talkers[..., None] == owners[:-1], odds[..., None], -2).max(1, initial=-2)
+        if profiles.are_together:
+            odds[:] = odds.max(1, keepdims=True)
         odds = _without_pauses(odds, max(1, round(settings.min_pause / front_end.hop_seconds)))
     else:
         talkers, masks, owners = _follow_turns(profiles, told, masks, shares, odds > 0)

@@ -9,20 +9,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._arrays import Array, to_host
-from .._base import applying, check_placement, fitting
+from .._base import applying
 from .._parameters import MAX_TALKERS, check_count, check_number, check_option
 from .._progress import warn
 from .._streams import Window, gathered, map_stream, window_size, windows
 from .._validation import as_array
 from ..compose.blocks import peek
-from ..compose.waveforms import RecordingEstimator, check_seconds, in_blocks, sample_rate_of
+from ..compose.waveforms import check_seconds, sample_rate_of
 from ..preprocessing.health import NOTHING_TO_SEPARATE_BY
 from ..spatial.geometry import azimuths_of, check_delays, check_microphones
+from .base import TurnEstimator
 from .decoding import Settings, decode
 from .enrollment import Enrollment
 from .front_end import FrontEnd
 from .guide import Guide
-from .turns import Timeline, Turn, TurnList
+from .mirror import with_mirror_image
+from .turns import Timeline
 
 #: The log odds for each unit of a margin.
 CONFIDENCE = 3.0
@@ -30,7 +32,7 @@ CONFIDENCE = 3.0
 MARGIN = 40
 
 
-class Diarizer(RecordingEstimator):
+class Diarizer(TurnEstimator):
     """Find who is in a multi-microphone recording, and who speaks when.
 
     It goes by place, and by the voices that it learns from the recording itself, so a talker in a
@@ -103,47 +105,6 @@ class Diarizer(RecordingEstimator):
         self.directions = directions
         self.microphones = microphones
 
-    @fitting
-    def fit(self, X: Any, y: Any = None, turns: Iterable[Any] | None = None) -> Self:
-        """Learn the talkers' seats and voices.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_channels)
-            The recording.
-        y : None
-            Ignored.
-        turns : iterable of (start, end, talker), optional
-            Who speaks when, roughly and in seconds. They settle the talkers and their names.
-
-        Returns
-        -------
-        self : Diarizer
-            The fitted estimator.
-        """
-        return self._fit(*self._whole(X), turns)
-
-    @fitting
-    def fit_blocks(self, blocks: Iterable[Any], turns: Iterable[Any] | None = None) -> Self:
-        """Fit on a recording that is read piece by piece, with the same result as `fit`.
-
-        Parameters
-        ----------
-        blocks : iterable of array-like of shape (n_samples, n_channels)
-            Consecutive pieces of any lengths.
-        turns : iterable of (start, end, talker), optional
-            As in `fit`.
-
-        Returns
-        -------
-        self : Diarizer
-            The fitted estimator.
-        """
-        return self._fit(self._in_pieces(blocks), None, turns)
-
-    def _count_subtasks(self) -> None:
-        return None
-
     def _fit(self, recording: Iterable[Array], n_samples: int | None, turns: Any = None) -> Self:
         count = check_count(self.n_components)
         told = turns if isinstance(turns, Timeline | None) else Timeline(turns)
@@ -161,12 +122,14 @@ class Diarizer(RecordingEstimator):
             to_host(head), sample_rate_of(head, self.sample_rate, self.microphones)
         )
         self.sample_rate_, self.channels_ = self._front_end.rate, self._front_end.microphones
-        del head
+        head = to_host(head)[:, self.channels_]
         enrollment = self._enroll(blocks, count)
         if told is not None:
             check_seconds(self.sample_rate_, self.sample_rate)
             told.check_within(enrollment.n_samples / self.sample_rate_)
         profiles = enrollment.profiles(told)
+        if told is None and count is None:
+            profiles = with_mirror_image(profiles, head, self._front_end)
         if directions is not None and microphones is not None and told is None:
             profiles = profiles.facing(directions, microphones[self.channels_])
         n_found = len(profiles.talkers.stays) - 1
@@ -228,7 +191,7 @@ class Diarizer(RecordingEstimator):
         is_speaking : array of shape (n_samples, n_components), dtype bool
             Several talkers may speak at once.
         """
-        return gathered(self.predict_blocks(self._blocks_of(X)), len(X))
+        return gathered(self._activity(self._blocks_of(X)), len(X))
 
     def predict_blocks(self, blocks: Iterable[Any]) -> Iterator[Array]:
         """Do as `predict` does, for a recording that is read piece by piece.
@@ -244,8 +207,7 @@ class Diarizer(RecordingEstimator):
             Consecutive pieces, cut at other places than the input.
         """
         check_is_fitted(self)
-        for window, guide in self._guides(self._checked(blocks)):
-            yield guide.spread(guide.odds[:, : self.n_components_] > 0, window.own)
+        return self._activity(self._checked(blocks))
 
     @applying
     def predict_proba(self, X: Any) -> Array:
@@ -267,27 +229,9 @@ class Diarizer(RecordingEstimator):
         )
         return gathered(pieces, len(X))[:, : self.n_components_]
 
-    def turns(self, X: Any) -> list[Turn]:
-        """List who speaks when.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_channels)
-            The recording, or a later one of the same people.
-
-        Returns
-        -------
-        turns : list of Turn
-            Named tuples ``(start, end, talker)``, in seconds and in order of their starts.
-        """
-        check_is_fitted(self)
-        check_placement(self, X, "turns")
-        check_seconds(self.sample_rate_, self.sample_rate)
-        activity = self.predict_blocks(self._blocks_of(X))
-        return TurnList(self.sample_rate_, self.talkers_, activity).turns()
-
-    def _blocks_of(self, X: Any) -> list[Array]:
-        return in_blocks(next(self._checked([X])))
+    def _activity(self, blocks: Iterable[Array]) -> Iterator[Array]:
+        for window, guide in self._guides(blocks):
+            yield guide.spread(guide.odds[:, : self.n_components_] > 0, window.own)
 
     def _guides(self, blocks: Iterable[Array]) -> Iterator[tuple[Window, Guide]]:
         return map_stream(lambda window: (window, self.guide(window)), self.windows(blocks))

@@ -36,6 +36,7 @@ class Profiles(NamedTuple):
     are_notes: Array  # (n_seats,): sounds that last, which no onset shows to be on
     talkers: Talkers
     whitener: Array  # of the voices' features
+    are_together: bool = False  # whether all talkers have one seat, and speak at once
 
     def facing(self, directions: Array, microphones: Array) -> Self:
         """With the talker in each direction first; one who is absent gets a seat there."""

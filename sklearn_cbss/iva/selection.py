@@ -62,6 +62,12 @@ def count_voices(power: Array) -> int:
     )
 
 
+def own_sound(power: Array) -> Array:
+    """``(2, n_frames)``: what each of two outputs has beyond its noise and the other's echo."""
+    is_own = (power > DOMINANCE * _background(power)) & (power > _recent(power)[:, ::-1])
+    return (np.sqrt(power) * is_own).sum(0)
+
+
 def echo_returns(power: Array, n_sources: int) -> Array:
     """How much of each output goes to each of the first: ``(n_bands, n_sources, n_outputs)``."""
     n_outputs, grouped = power.shape[1], _grouped(power)

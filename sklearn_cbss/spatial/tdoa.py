@@ -34,6 +34,8 @@ N_PROPOSALS, UPSAMPLING = 24, 8
 INVERTED = 0.7
 #: In seconds: an array is small below this tolerance, and a delay this long is half as likely.
 SMALL_TOLERANCE, USUAL_DELAY = 80e-6, 0.003
+#: In seconds. Talkers in front of a pair have short delays however large it is, and still lean.
+LEAST_LEAN = 35e-6
 #: Delays that are far apart count this much against one seat, even if the levels are alike.
 DISCORD = 0.5
 
@@ -71,7 +73,7 @@ class Places(NamedTuple):
 
         They go by the microphones that were on for both.
         """
-        shifts = (self.delays[:, None] - others.delays) / tolerances
+        shifts = (self.delays[:, None] - others.delays) / np.maximum(tolerances, LEAST_LEAN)
         are_on, others_on = self.weights[:, None] != 0, others.weights != 0
         are_shared = are_on & others_on
         # Each level is relative to all the others.

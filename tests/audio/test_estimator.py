@@ -284,13 +284,23 @@ def test_swapped_positions_get_a_warning():
         audio(microphones=talk.microphones[[1, 0, 2, 3]]).fit(talk.data)
 
 
-def test_talkers_who_mirror_each_other_are_parted_if_their_number_is_given():
-    scene = room(2, 2, duration=8, rt60=0.2)
-    echoes = scene.responses * (np.arange(len(scene.responses)) > 50)[:, None, None]
-    responses = echoes + (scene.responses - echoes)[..., :1]
-    voices = room(2, 1, rt60=0, duration=8).sources[:, None]
-    images = oaconvolve(voices, responses, axes=0)[: len(voices)]
-    assert si_sdr(images[:, 0], audio(2).fit_transform(images.sum(2))) > 8
+@pytest.mark.parametrize("n_components", [2, "auto"])
+def test_talkers_who_mirror_each_other_are_parted(n_components):
+    results = []
+    for seed in range(3):
+        scene = room(2, 2, seed, duration=8, rt60=0.2)
+        echoes = scene.responses * (np.arange(len(scene.responses)) > 50)[:, None, None]
+        responses = echoes + (scene.responses - echoes)[..., :1]
+        voices = room(2, 1, seed, rt60=0, duration=8).sources[:, None]
+        images, separator = (
+            oaconvolve(voices, responses, axes=0)[: len(voices)],
+            audio(n_components),
+        )
+        tracks = separator.fit_transform(images.sum(2))
+        assert tracks.shape[1] == 2
+        assert n_components == 2 or separator.activity(images.sum(2)).mean(0).min() > 0.5
+        results.append(si_sdr(images[:, 0], tracks))
+    assert np.mean(results) > 8
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -103,3 +103,10 @@ def test_a_turn_that_spans_blocks_is_one():
     active = np.array([[1, 1, 1, 1, 0, 1], [0, 0, 1, 1, 1, 0]], bool).T
     turns = TurnList(2, ["a", "b"], np.split(active, 3)).turns()
     assert turns == [(0, 2, "a"), (1, 2.5, "b"), (2.5, 3, "a")]
+
+
+def test_a_lone_talker_who_leans_in_front_of_a_pair_is_one():
+    counts = [
+        diarizer().fit(conversation(1, 2, seed, sway=0.06).data).n_components_ for seed in range(8)
+    ]
+    assert np.mean(counts) < 1.2
