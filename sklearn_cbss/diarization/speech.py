@@ -20,6 +20,8 @@ from .voices import N_CEPSTRA, PITCHES
 CUES = (0.29, 0.04), (5.3, 1.5), (0.3, 0.33), (0.45, -0.25)
 #: From this sum of the cues on, there is no doubt of speech.
 CLEAR = 2.5
+#: What a noise borrows of that sum from a talker, for each dB by which the talker is clearer.
+BORROWED = 0.2
 #: A voicing that noise seldom reaches.
 VOWEL = 0.38
 #: A note keeps this fraction of its onset's power for so many frames.
@@ -49,7 +51,8 @@ class Traits(NamedTuple):
 
     @property
     def is_speech(self) -> Array:
-        return (self.is_hidden | (self.speechiness > 0)) & ~self.is_note & ~self.is_steady
+        borrowed = BORROWED * (np.max(self.decibels, initial=0) - self.decibels)
+        return (self.is_hidden | (self.speechiness > borrowed)) & ~self.is_note & ~self.is_steady
 
     @property
     def is_hidden(self) -> Array:

@@ -158,3 +158,14 @@ def test_the_main_talker_straight_ahead_of_a_spaced_pair(seed):
     tracks = audio().fit_transform(X)
     assert tracks.shape[1] == 2
     assert si_sdr(np.c_[main.sources, other.sources], tracks) > 15
+
+
+@pytest.mark.xfail(reason="voicing is measured on the mixture, vowels and all", strict=True)
+def test_claps_from_all_round_do_not_borrow_a_talkers_voice():
+    counts = []
+    for seed in range(4):
+        talk, sounds = conversation(1, 4, seed), noises(seed, 8, 3000)
+        onsets = np.random.default_rng(seed).random(sounds.shape) < 5 / RATE
+        claps = lfilter([1], [1, -0.966], onsets, axis=0) * sounds
+        counts.append(audio().fit(talk.data + played(claps, 4, seed, 0.02)).n_components_)
+    assert np.mean(counts) < 1.3
