@@ -75,7 +75,10 @@ def compare(table, methods, cells):
     ]
     rows += [row for row in read_table(table) if row[0] not in methods]
     write_table(table, ["Method", *cells, "Mean", "Failed"], rows)
-    return {cell: dict(zip(methods, means)) for cell, means in zip(cells, gains.mean(2).T)}
+    return {
+        cell: {row[0]: float(row[column].partition(" ")[0]) for row in rows}
+        for column, cell in enumerate(cells, 1)
+    }
 
 
 def time_to_quality(cells, gains):
@@ -110,13 +113,12 @@ def main():
     parser.add_argument("speech", help="folder with one WAV or FLAC file for each reader")
     parser.add_argument("--responses", help="folder with a multichannel response for each position")
     parser.add_argument("--scenes", type=int, default=4, help="scenes of each kind")
-    parser.add_argument("--ours", action="store_true", help="keep the peers' published rows")
+    parser.add_argument("--ours", action="store_true", help="keep the peers' published gains")
     options = parser.parse_args()
     speech, seeds = audio_files(options.speech), range(options.scenes)
     cells = dict(rooms(speech, options.responses, seeds))
     gains = compare("quality", OURS if options.ours else METHODS, cells)
-    if not options.ours:
-        time_to_quality(cells, gains)
+    time_to_quality(cells, gains)
     field = {
         name: [make_situation(speech, SITUATIONS[name], seed) for seed in seeds]
         for name in FIELD_SCENES

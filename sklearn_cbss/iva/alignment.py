@@ -38,15 +38,10 @@ MAX_ENUMERATED = 5
 
 
 def align(
-    demixing: Array,
-    signals: Array,
-    dewhitener: Array,
-    bins: Array,
-    by_delays: bool = True,
-    n_spare: int = 0,
+    demixing: Array, signals: Array, dewhitener: Array, bins: Array, by_delays: bool = True
 ) -> Array:
     """Reorder the rows of `demixing` in each bin; `bins` gives each one's frequency."""
-    return reordered(demixing, find_order(demixing, signals, dewhitener, bins, by_delays, n_spare))
+    return reordered(demixing, find_order(demixing, signals, dewhitener, bins, by_delays))
 
 
 def reordered(stack: Array, order: Array) -> Array:

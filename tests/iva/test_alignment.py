@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from sklearn_cbss import STFT, AuxIVA
-from sklearn_cbss._linalg import bins_first, bins_last
-from sklearn_cbss.iva.alignment import align
+from sklearn_cbss._linalg import bins_last
+from sklearn_cbss.iva.alignment import find_order
 from sklearn_cbss.metrics import amari_index, si_sdr
 
 from ..scenes import TEXTBOOK, complex_normal, room, separator, vector_mixture
@@ -13,10 +13,9 @@ def share_in_order(sources, mixing, order, **options):
     """Align perfectly separated outputs that come in the given order."""
     demixing = np.eye(order.shape[1], dtype=complex)[order]
     signals = sources.transpose(1, 2, 0) / sources.std(0)[..., None]
-    aligned = bins_first(
-        align(bins_last(demixing), signals, mixing, np.arange(len(order)), **options)
-    )
-    return np.unique(abs(aligned).argmax(2), axis=0, return_counts=True)[1].max() / len(order)
+    found = find_order(bins_last(demixing), signals, mixing, np.arange(len(order)), **options)
+    aligned = np.take_along_axis(order, found, 1)
+    return np.unique(aligned, axis=0, return_counts=True)[1].max() / len(order)
 
 
 def test_swapped_bands_and_single_bins_are_put_back():
