@@ -1,6 +1,7 @@
 """Small seeded inputs for the tests. Cached, so they are read-only."""
 
-from functools import cache
+from functools import cache, wraps
+from inspect import signature
 
 import numpy as np
 from scipy.signal import oaconvolve, resample_poly
@@ -14,6 +15,21 @@ from sklearn_cbss.metrics import si_sdr
 TEXTBOOK = {"source_model": "laplace", "accelerate": False, "align": False, "tol": 0}
 RULES = ["ip", "ip2", "iss", "iss2", "ipa"]
 MODELS = ["laplace", "gauss", "subband", "nmf"]
+
+
+def on_average(above, n_seeds=3):
+    """Make a test of a trial that takes a seed and returns a figure, whose mean must be `above`."""
+
+    def decorate(trial):
+        @wraps(trial)
+        def test(**arguments):
+            assert np.mean([trial(seed, **arguments) for seed in range(n_seeds)]) > above
+
+        parameters = [*signature(trial).parameters.values()][1:]
+        test.__signature__ = signature(trial).replace(parameters=parameters)
+        return test
+
+    return decorate
 
 
 def complex_normal(rng, *shape):

@@ -90,7 +90,10 @@ def gain_changes(probe: Array) -> Array:
 def collapses(probe: Array) -> Array:
     """The frames in which a channel is silent or copies others, which is alike in all bins."""
     frames = probe.transpose(2, 1, 0)
-    return _are_collapsed((frames @ frames.conj().mT)[:, None])
+    is_odd = _are_collapsed((frames @ frames.conj().mT)[:, None])
+    # Without noise or echo, so does a talker who is as far from one microphone as from the next.
+    is_clean = is_odd.any() and _in_windows(_are_clean, probe[:: len(probe) // 8], 2).mean() > 0.9
+    return is_odd & (not is_clean)
 
 
 def white_collapses(probe: Array) -> Array:
@@ -139,10 +142,19 @@ def _are_incoherent(windows: Array) -> Array:
     return ((coherence < LOST_COHERENCE) & is_usually_high).any(1) & is_loud
 
 
-def _are_collapsed(windows: Array) -> Array:
+def _weakest(windows: Array) -> Array:
+    """In each window, the power of the weakest direction over that of the strongest."""
     whitener = np.linalg.inv(np.linalg.cholesky(_loaded(windows.mean(0))))
     powers = np.linalg.eigvalsh(whitener @ windows @ whitener.conj().mT)
-    ratios = np.median(powers[..., 0] / (powers[..., -1] + 1e-300), axis=1)
+    return np.median(powers[..., 0] / (powers[..., -1] + 1e-300), axis=1)
+
+
+def _are_clean(windows: Array) -> Array:
+    return _weakest(windows) < 10 * COLLAPSED
+
+
+def _are_collapsed(windows: Array) -> Array:
+    ratios = _weakest(windows)
     usual = np.quantile(ratios, 0.8)  # where even that is collapsed, there is simply no noise
     return (ratios < min(COLLAPSED, 0.01 * usual)) & (usual > COLLAPSED)
 

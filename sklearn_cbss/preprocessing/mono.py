@@ -35,6 +35,9 @@ def is_mono(spectra: Array) -> bool:
     low, high = np.quantile(left, [0.15, 0.98])
     if high < MAX_DITHER_RANGE * low:
         return True
+    # A microphone with a low gain may hear little else than a second talker.
+    if (squared(residue).sum((0, 1)) > squared(sound).sum() * axis**2).any():
+        return False
     # A second source would be in phase with the sound if panned, and in quadrature if delayed.
     quadrature = squared((residue * np.sign(sound).conj()).imag).sum() / left.sum()
     is_loud = power > np.quantile(power, 0.3)  # pauses that both share would prove nothing

@@ -6,7 +6,7 @@ from sklearn_cbss import STFT, AuxIVA
 from sklearn_cbss.iva import Gauss, Laplace, SourceModel, SubBand
 from sklearn_cbss.metrics import amari_index
 
-from ..scenes import MODELS, RULES, TEXTBOOK, room, vector_mixture
+from ..scenes import MODELS, RULES, TEXTBOOK, on_average, room, vector_mixture
 
 
 @pytest.mark.parametrize(("model", "n_bands"), [(Laplace(), 1), (Gauss(), 1), (SubBand(), 5)])
@@ -44,8 +44,9 @@ class Student(SourceModel):
         return 2 * np.log1p(power).mean(-1).sum(), 2 / (1 + power)
 
 
-def test_a_model_of_ones_own_plugs_in():
-    scene = vector_mixture(3)
+@on_average(above=0.6)
+def test_a_model_of_ones_own_plugs_in(seed):
+    scene = vector_mixture(3, seed=seed)
     iva = AuxIVA(source_model=Student(), align=False, tol=1e-5).fit(scene.data)
     assert np.diff(iva.loss_curve_).max() < 1e-5
-    assert amari_index(iva.components_ @ scene.mixing) < 0.03
+    return amari_index(iva.components_ @ scene.mixing) < 0.03

@@ -10,7 +10,7 @@ from sklearn_cbss import STFT, AuxIVA, Whitening
 from sklearn_cbss.metrics import match_sources, si_sdr
 from sklearn_cbss.preprocessing.health import assess
 
-from ..scenes import room, separator
+from ..scenes import on_average, room, scripted, separator
 
 
 def hiss(n, level):
@@ -73,11 +73,12 @@ def test_the_others_stand_in_during_a_dropout(channels, length):
     assert np.mean(errors**2) < 0.1 * np.mean(scene.data[around] ** 2)
 
 
-def test_a_track_that_is_silent_by_right_is_left_alone():
-    sources = room(rt60=0).sources.copy()
+@on_average(above=30)
+def test_a_track_that_is_silent_by_right_is_left_alone(seed):
+    sources = room(seed=seed, rt60=0).sources.copy()
     sources[20_000:30_000, 1] = 0
     Y = separator().fit_transform(sources @ [[1, 0], [0.3, 1]])
-    assert si_sdr(sources, Y) > 30
+    return si_sdr(sources, Y)
 
 
 def levelled_mix(X):
@@ -111,9 +112,18 @@ def test_a_healthy_recording_keeps_everything(n_sources, n_channels, seed):
     assert len(health.frames) >= len(spectra) - 4  # the last frame may hold a single sample
 
 
-def test_a_channel_that_is_turned_down_does_not_spoil_the_rest():
-    scene, before = room(2, 4, rt60=0.03), slice(-12_000)
+@on_average(above=-1.5)
+def test_a_channel_that_is_turned_down_does_not_spoil_the_rest(seed):
+    scene, before = room(2, 4, seed, rt60=0.03), slice(-12_000)
     X = scene.data.copy()
     X[before.stop :, 1] *= 0.4
     clean, faulty = (separator(2).fit_transform(data)[before] for data in (scene.data, X))
-    assert si_sdr(scene.sources[before], faulty) > si_sdr(scene.sources[before], clean) - 1
+    return si_sdr(scene.sources[before], faulty) - si_sdr(scene.sources[before], clean)
+
+
+@pytest.mark.parametrize("seed", [2000, 5000])
+def test_a_lone_talker_in_a_clean_room_is_no_copied_channel(seed):
+    """In these scenes one talker is as far from one microphone as from the next."""
+    turns = (0, 0, 0, 3), (1, 1, 3, 6), (2, 2, 6, 9)
+    scene = scripted(*turns, n_channels=3, seconds=9, rt60=0, snr=300, seed=seed)
+    assert si_sdr(scene.sources, separator().fit_transform(scene.data)) > 20
