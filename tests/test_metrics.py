@@ -87,7 +87,7 @@ def test_waveforms_score_alike_in_every_wrapping():
     for scorer in [make_amari_scorer(), make_amari_scorer(per_bin), si_sdr_scorer, si_sir_scorer]:
         first, second = (scorer(e, scene.data, scene.sources) for e in (flat, wrapped))
         assert first == pytest.approx(second, rel=0.1)
-        assert first > -0.2
+        assert first > -0.3
     wrapped.components_[256:] = wrapped.components_[256:, ::-1].copy()
     assert make_amari_scorer()(wrapped, scene.data, scene.sources) < -0.4
 

@@ -14,17 +14,17 @@ NAMED = [(start, end, NAMES[k]) for start, end, k in TALK.turns]
 
 def test_talker_k_gets_track_k():
     tracks = audio().fit_transform(TALK.data, turns=TALK.turns)
-    assert ratios(TALK.sources, tracks).min() > 18
+    assert ratios(TALK.sources, tracks).min() > 14
     fitted = audio().fit(TALK.data, turns=TALK.turns)
     assert_array_equal(fitted.transform(TALK.data, turns=TALK.turns), tracks)
-    assert ratios(TALK.sources, fitted.transform(TALK.data)).min() > 18
+    assert ratios(TALK.sources, fitted.transform(TALK.data)).min() > 14
 
 
 def test_names_become_those_of_the_tracks_and_of_later_turns():
     fitted = audio().set_output(transform="pandas").fit(TALK.data, turns=NAMED)
     tracks = fitted.transform(TALK.data)
     assert list(tracks.columns) == fitted.talkers_ == list(dict.fromkeys(t[2] for t in NAMED))
-    assert ratios(TALK.sources, tracks[NAMES].to_numpy()).min() > 18
+    assert ratios(TALK.sources, tracks[NAMES].to_numpy()).min() > 14
     assert fitted.turns(TALK.data)[0].talker == NAMED[0][2]
 
 

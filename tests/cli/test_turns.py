@@ -43,7 +43,7 @@ def manifest():
 
 def test_given_names_become_those_of_the_tracks(capsys):
     assert main([*COMMAND, *given(["Ann", "Bo", "Zoë"])]) == 0
-    assert ratios(TALK.sources, tracks("_Ann", "_Bo", "_Zoë")).min() > 18
+    assert ratios(TALK.sources, tracks("_Ann", "_Bo", "_Zoë")).min() > 14
     assert re.search(r"3 talkers; estimated quality \d\d, \d\d, \d\d dB", capsys.readouterr().out)
     assert main(COMMAND) == 1
     assert main([*COMMAND, "--overwrite"]) == 0

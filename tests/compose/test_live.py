@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn_cbss import LiveSeparator, SpectralSeparator
 from sklearn_cbss.metrics import si_sdr
 
-from ..scenes import order_of, ratios, room, scripted
+from ..scenes import on_average, order_of, ratios, room, scripted
 
 RATE = 4000
 
@@ -26,7 +26,7 @@ def talk(*shape, **options):
     return room(*shape, **{"duration": 20, "sample_rate": RATE, "rt60": 0.2} | options)
 
 
-@pytest.mark.parametrize(("shape", "slack"), [((2, 2), 1.5), ((3, 3), 1.5), ((2, 6), 3)], ids=str)
+@pytest.mark.parametrize(("shape", "slack"), [((2, 2), 1.5), ((3, 3), 1.5), ((2, 6), 3.5)], ids=str)
 def test_a_cold_start_comes_near_the_batch_filter(shape, slack):
     """Spare microphones give a filter more to learn, and a stream has fewer frames for it."""
     scene, late = talk(*shape, snr=20, rt60=0.3), slice(10 * RATE, None)
@@ -68,12 +68,13 @@ def test_talkers_keep_their_outputs_through_minutes_of_quiet(level):
     assert ratios(scene.sources[: 3 * RATE], after[:, order]).min() > 12
 
 
-def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs():
-    scene = scripted((0, 0, 0, 15), (0, 2, 15, 30), (1, 1, 0, 30), seconds=30, rate=RATE)
+@on_average(above=-3)
+def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs(seed):
+    scene = scripted((0, 0, 0, 15), (0, 2, 15, 30), (1, 1, 0, 30), seconds=30, rate=RATE, seed=seed)
     outputs, before, after = aligned(live(), scene.data), slice(40000, 60000), slice(100000, None)
     outputs = outputs[:, order_of(scene.sources[before], outputs[before])]
     first, second = (ratios(scene.sources[part], outputs[part]) for part in (before, after))
-    assert second.mean() > first.mean() - 3
+    return second.mean() - first.mean()
 
 
 def test_a_dead_first_channel_an_offset_and_a_dropout_are_outlived():

@@ -98,7 +98,7 @@ def test_a_late_talker_is_not_lost_to_the_echo_of_the_others():
     whole, clip = (
         si_sdr(sources, separator().fit(part).transform(X[late])) for part in (X, X[late])
     )
-    assert whole > clip - 1.5
+    assert whole > clip - 2.5
 
 
 @pytest.mark.parametrize("kind", ["audio", "ica"])

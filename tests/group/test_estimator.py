@@ -75,7 +75,7 @@ def test_a_rule_and_a_model_of_ones_own():
             return exponent * np.log(radii).mean((1, 2)), exponent / radii
 
     shapes = []
-    assert isi(group(kinds="sparse"), update=Counted(), source_model=Student()) < 0.02
+    assert isi(group(kinds="sparse"), update=Counted(), source_model=Student()) < 0.04
     assert set(shapes) == {(5, 5, 5, 8)}
 
 

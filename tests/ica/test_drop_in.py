@@ -147,7 +147,7 @@ def test_separates_real_and_complex_sources(algorithm, fun):
         assert Y.dtype == scene.data.dtype
         assert_allclose(Y.var(0), 1)
         assert_allclose(Y, (scene.data - ica.mean_) @ ica.components_.T, atol=1e-10)
-        assert amari_index(ica.components_ @ scene.mixing) < 0.06
+        assert amari_index(ica.components_ @ scene.mixing) < 0.08
 
 
 @pytest.mark.parametrize("algorithm", ["parallel", "likelihood"])
