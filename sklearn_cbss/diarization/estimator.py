@@ -128,7 +128,7 @@ class Diarizer(TurnEstimator):
             check_seconds(self.sample_rate_, self.sample_rate)
             told.check_within(enrollment.n_samples / self.sample_rate_)
         profiles = enrollment.profiles(told)
-        if told is None and count is None:
+        if told is None and count is None and directions is None:
             profiles = with_mirror_image(profiles, head, self._front_end)
         if directions is not None and microphones is not None and told is None:
             profiles = profiles.facing(directions, microphones[self.channels_])

@@ -11,15 +11,17 @@ from ..iva import AuxIVA
 from ..iva.selection import own_sound
 from ..preprocessing import STFT
 from ..preprocessing.framing import frame_length
+from ..preprocessing.mono import MIN_FRAMES, is_mono
+from ..preprocessing.spectral_axes import spectral_axes
 from .front_end import FrontEnd
 from .profiles import Profiles
 
 FRAME_SECONDS, N_ITER = 0.256, 5
-#: Bands of 125 Hz, up to 8 kHz.
-BAND_WIDTH, N_BANDS = 32, 64
-#: In most periods of so many frames, the fainter of two talkers has this fraction of the other's
-#: sound. A lone talker's second output has half as much at most.
-PERIOD, TOGETHER = 4, 0.12
+#: Bands resolve harmonics, up to 8 kHz.
+BAND_WIDTH, N_BANDS = 2, 1024
+#: In most periods of so many frames, two talkers share bands for this fraction of their sound. The
+#: outputs of a lone talker, whose bands may be in any order, seldom reach half of that.
+PERIOD, TOGETHER = 10, 0.008
 #: If noises are heard for more than this fraction of the talker's time, they are the second output.
 MAX_NOISE = 0.1
 
@@ -29,8 +31,8 @@ def with_mirror_image(profiles: Profiles, head: Array, front_end: FrontEnd) -> P
     seconds = profiles.talkers.stays.sum(1)
     if len(seconds) != 2 or seconds[1] > MAX_NOISE * seconds[0]:
         return profiles
-    heard = profiles.talkers.powers[0, front_end.microphones] > 0
-    if not (front_end.is_spatial(head, heard) and _speak_together(head[:, heard], front_end.rate)):
+    live = profiles.talkers.powers[0, front_end.microphones] > 0
+    if live.sum() < 2 or not _speak_together(head[:, live], front_end.rate):
         return profiles
     talkers = profiles.talkers.in_order([0, 0])
     talkers.stays[1] = 0  # no place sets them apart
@@ -40,7 +42,9 @@ def with_mirror_image(profiles: Profiles, head: Array, front_end: FrontEnd) -> P
 def _speak_together(samples: Array, rate: float) -> bool:
     n_fft = frame_length(rate, FRAME_SECONDS)
     spectra = STFT(n_fft, hop_length=n_fft // 2).fit_transform(samples)[:, : BAND_WIDTH * N_BANDS]
+    if len(spectra) < MIN_FRAMES or spectral_axes(spectra[:, ::16]).rank < 2 or is_mono(spectra):
+        return False
     power = squared(AuxIVA(2, max_iter=N_ITER, tol=0).fit_transform(spectra)).transpose(1, 2, 0)
     own = own_sound(np.add.reduceat(power, range(0, len(power), BAND_WIDTH)))
-    periods = np.add.reduceat(own, range(0, own.shape[1], PERIOD), 1)
-    return bool(np.median(periods.min(0) / (periods.max(0) + 1e-30)) > TOGETHER)
+    periods = np.add.reduceat(own, range(0, own.shape[2], PERIOD), 2)
+    return bool(np.median(periods.min(1).sum(0) / (periods.max(1).sum(0) + 1e-30)) > TOGETHER)

@@ -63,9 +63,9 @@ def count_voices(power: Array) -> int:
 
 
 def own_sound(power: Array) -> Array:
-    """``(2, n_frames)``: what each of two outputs has beyond its noise and the other's echo."""
-    is_own = (power > DOMINANCE * _background(power)) & (power > _recent(power)[:, ::-1])
-    return (np.sqrt(power) * is_own).sum(0)
+    """The amplitudes of two outputs, where each is well above its noise and the other's echo."""
+    explained = np.maximum(_background(power), _recent(power)[:, ::-1])
+    return np.sqrt(power) * (power > DOMINANCE * explained)
 
 
 def echo_returns(power: Array, n_sources: int) -> Array:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.fft
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from .._arrays import Array, squared
 from .._linalg import outer_products
@@ -108,7 +108,8 @@ class Onsets:
         masking = ABOVE_ECHO * _recent(smooth, 0.5 / spacing) + ABOVE_NOISE * self.noise
         masking += FAINTEST * (smooth.mean(1, keepdims=True) + 0.01 * smooth.mean())
         weights = np.maximum(1 - (masking + 1e-20) / (smooth + 1e-20), 0)
-        weights[:2] = weights[-2:] = 0  # at the ends an offset clicks
+        # Sound that is cut off clicks: at the ends, and beside digital silence.
+        weights[maximum_filter1d(~self.power.any(1), 5, mode="constant", cval=True)] = 0
         self.tilt = (self.frequencies > BAND[0]) / np.sqrt(1 + self.frequencies / KNEE)
         self.tilt = (self.tilt / np.sqrt(np.mean(self.tilt**2))).astype(np.float32)
         #: (n_frames, n_bins); never quite zero, so that every cell keeps its direction

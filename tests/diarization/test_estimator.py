@@ -11,6 +11,7 @@ from sklearn_cbss._matching import viterbi
 from sklearn_cbss.datasets import make_conversation
 from sklearn_cbss.datasets.sounds import speech
 from sklearn_cbss.diarization.activity import margins
+from sklearn_cbss.diarization.front_end import FrontEnd
 from sklearn_cbss.diarization.turns import TurnList
 from sklearn_cbss.metrics import diarization_error
 
@@ -110,3 +111,18 @@ def test_a_lone_talker_who_leans_in_front_of_a_pair_is_one():
         diarizer().fit(conversation(1, 2, seed, sway=0.06).data).n_components_ for seed in range(8)
     ]
     assert np.mean(counts) < 1.2
+
+
+@pytest.mark.parametrize("seconds", [0.8, 2, 4])
+@pytest.mark.filterwarnings("error")
+def test_a_short_clip_of_one_talker_beside_a_copied_channel(seconds):
+    X = conversation(1, 2).data[4000:][: round(8000 * seconds)]
+    assert diarizer().fit(X[:, [0, 1, 1]]).n_components_ == 1
+
+
+def test_the_edges_of_digital_silence_are_no_onsets():
+    X = conversation().data.copy()
+    X[40_000:50_000] = 0
+    onsets = FrontEnd.of(X, 8000).listen(X).onsets
+    silent = np.flatnonzero(~onsets.power.any(1))
+    assert not onsets.sizes[silent[0] - 2 : silent[-1] + 3].any()
