@@ -64,7 +64,8 @@ def count_voices(power: Array) -> int:
 
 def own_sound(power: Array) -> Array:
     """The amplitudes of two outputs, where each is well above its noise and the other's echo."""
-    explained = np.maximum(_background(power), _recent(power)[:, ::-1])
+    # In narrow bands, noise itself often dominates its usual level.
+    explained = np.maximum(DOMINANCE * _background(power), _recent(power)[:, ::-1])
     return np.sqrt(power) * (power > DOMINANCE * explained)
 
 

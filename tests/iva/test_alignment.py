@@ -4,6 +4,7 @@ import pytest
 from sklearn_cbss import STFT, AuxIVA
 from sklearn_cbss._linalg import bins_last
 from sklearn_cbss.iva.alignment import find_order
+from sklearn_cbss.iva.selection import own_sound
 from sklearn_cbss.metrics import amari_index, si_sdr
 
 from ..scenes import TEXTBOOK, complex_normal, room, separator, vector_mixture
@@ -63,3 +64,8 @@ def test_the_default_is_ahead_of_the_textbook_in_a_room():
         for options in ({}, {**TEXTBOOK, "max_iter": 20})
     )
     assert default > textbook + 1
+
+
+def test_steady_noise_has_hardly_any_sound_of_its_own():
+    power = np.random.default_rng(0).gamma(2, size=(100, 2, 200)) * np.array([[1], [0.01]])
+    assert own_sound(power).sum() < 1e-3 * np.sqrt(power).sum()
