@@ -88,7 +88,6 @@ STAGES = {
         "An iteration of the mixture": ("audio.separation.N_ITER", 0),
         "Wiener: smoothed variances": ("masking.wiener.smoothed", lambda values, _: 1 * values),
         "Wiener: refined variances": ("masking.wiener._corrections", constant(1)),
-        "Less echo in noisy bins": ("masking.estimator._noisiness", lambda _, s: 0 * s[..., None]),
         "Shrinkage toward a clean filter": ("masking.estimator.shrinkage", constant(None)),
     },
     "LiveSeparator": {

@@ -80,12 +80,6 @@ CROWDS = [(room, (3, 2), {"rt60": 0.3})]
         ("audio.separation.N_CROWDED_ITER", 1, CROWDS, 0.2),
         ("audio.separation.CROWDED", 1, [(room, (2, 2), {"rt60": 0.3})], 1),
         ("diarization.decoding.HIDDEN", 0, [(room, (1, 4), {"rt60": 0.3, "snr": -5})], 0.2),
-        (
-            "masking.estimator._noisiness",
-            lambda _, s: 0 * s[..., None],
-            [(room, (2, 4), {"snr": 0})],
-            0.05,
-        ),
     ],
 )
 def test_the_stages_of_a_recording(name, replacement, kinds, least):

@@ -168,11 +168,6 @@ class SpatialMixture(SpectralEstimator):
         spectra = real_diagonals(covariances)
         channels = self._reference_channels(spectra[:-1].sum(1).T, common, may_choose)
         listeners = axes.dewhitener[:, channels]
-        if self.init == "channels":
-            # What the mixture holds beyond a rough source is its echo, or in noisy bins noise.
-            listeners += _noisiness(spectra[-1, :, :1], spectra[:-1, :, 0].T) * (
-                axes.dewhitener[:, 1:] - listeners
-            )
         sources = np.arange(len(channels))
         images = (heard[:-1] @ listeners.conj().transpose(1, 0, 2)[..., None])[..., 0]
         own = images[sources, :, channels].real[..., None]
@@ -313,7 +308,3 @@ def _from_delays(spectra: Array, count: int | None) -> Array:
     masks = separate_onsets(onsets, seats.places.chosen(chosen), fits[chosen])[0][:, :-1]
     bins = np.minimum(np.arange(spectra.shape[1]), masks.shape[2] - 1)
     return masks.transpose(1, 0, 2)[..., bins] + 1e-4
-
-
-def _noisiness(noise: Array, sources: Array) -> Array:
-    return np.sqrt(noise / (noise + sources + 1e-300))[..., None]
