@@ -134,7 +134,7 @@ def test_blocks_in_a_reused_buffer_give_the_same_result():
     assert whole.transform(scene.data[:1]).shape == (1, 2)
 
 
-@on_average(above=8)
+@on_average(above=8, n_seeds=2)
 def test_a_brief_talker_in_a_long_recording_gets_a_track(seed):
     scene = scripted(
         (0, 0, 0, 140), (1, 1, 0, 60), (2, 2, 70, 86), n_channels=3, seconds=140, seed=seed

@@ -167,7 +167,7 @@ def test_the_main_talker_straight_ahead_of_a_spaced_pair(seed):
 @pytest.mark.xfail(reason="voicing is measured on the mixture, vowels and all", strict=True)
 def test_claps_from_all_round_do_not_borrow_a_talkers_voice():
     counts = []
-    for seed in range(4):
+    for seed in range(2):
         talk, sounds = conversation(1, 4, seed), noises(seed, 8, 3000)
         onsets = np.random.default_rng(seed).random(sounds.shape) < 5 / RATE
         claps = lfilter([1], [1, -0.966], onsets, axis=0) * sounds

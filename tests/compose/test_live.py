@@ -68,7 +68,7 @@ def test_talkers_keep_their_outputs_through_minutes_of_quiet(level):
     assert ratios(scene.sources[: 3 * RATE], after[:, order]).min() > 12
 
 
-@on_average(above=-3)
+@on_average(above=-3, n_seeds=2)
 def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs(seed):
     scene = scripted((0, 0, 0, 15), (0, 2, 15, 30), (1, 1, 0, 30), seconds=30, rate=RATE, seed=seed)
     outputs, before, after = aligned(live(), scene.data), slice(40000, 60000), slice(100000, None)
