@@ -62,4 +62,9 @@ class FrontEnd(NamedTuple):
         n_frames, gains = framing.n_frames(len(samples)), self.gains[few].astype(samples.dtype)
         hops = framing.hops(samples[:, few] * gains, slice(0, n_frames))
         spectra = framing.spectra(hops, list(range(0, n_frames, 1 + n_frames // 64)))
-        return spectra.any() and spectral_axes(spectra[:, ::16]).rank > 1 and not is_mono(spectra)
+        return channels_differ(spectra)
+
+
+def channels_differ(spectra: Array) -> bool:
+    """By more than their gains."""
+    return spectra.any() and spectral_axes(spectra[:, ::16]).rank > 1 and not is_mono(spectra)

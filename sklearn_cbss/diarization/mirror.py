@@ -11,9 +11,8 @@ from ..iva import AuxIVA
 from ..iva.selection import own_sound
 from ..preprocessing import STFT
 from ..preprocessing.framing import frame_length
-from ..preprocessing.mono import MIN_FRAMES, is_mono
-from ..preprocessing.spectral_axes import spectral_axes
-from .front_end import FrontEnd
+from ..preprocessing.mono import MIN_FRAMES
+from .front_end import FrontEnd, channels_differ
 from .profiles import Profiles
 
 FRAME_SECONDS, N_ITER = 0.256, 5
@@ -42,7 +41,7 @@ def with_mirror_image(profiles: Profiles, head: Array, front_end: FrontEnd) -> P
 def _speak_together(samples: Array, rate: float) -> bool:
     n_fft = frame_length(rate, FRAME_SECONDS)
     spectra = STFT(n_fft, hop_length=n_fft // 2).fit_transform(samples)[:, : BAND_WIDTH * N_BANDS]
-    if len(spectra) < MIN_FRAMES or spectral_axes(spectra[:, ::16]).rank < 2 or is_mono(spectra):
+    if len(spectra) < MIN_FRAMES or not channels_differ(spectra):
         return False
     power = squared(AuxIVA(2, max_iter=N_ITER, tol=0).fit_transform(spectra)).transpose(1, 2, 0)
     own = own_sound(np.add.reduceat(power, range(0, len(power), BAND_WIDTH)))

@@ -47,7 +47,8 @@ class GroupIVA(SpectraOutMixin, Transformer):
     max_iter : int, default=500
         The most iterations.
     tol : float or "auto", default="auto"
-        The bound on the gradient. "auto" is ``0.2 / √n_samples``, since less only fits chance.
+        The bound on the gradient. "auto" is ``0.2 / √n_samples``, since less only fits chance. It
+        also stops once a step promises less than the rounding of the loss.
     precision : {"single", "double"}, default="single"
         Of the passes over the data. A far lower `tol` needs double.
     verbose : bool, default=False

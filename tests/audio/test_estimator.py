@@ -77,6 +77,7 @@ def test_microphones_in_one_spot_part_talkers_by_level(seed, n_talkers, least):
     X = voices @ np.c_[np.cos(angles), np.sin(angles)]
     X += 1e-3 * np.random.default_rng(0).standard_normal(X.shape)
     outputs = audio().fit_transform(X)
+    assert seed or (outputs.shape[1] == n_talkers and si_sdr(voices, outputs) > least)
     return si_sdr(voices, outputs) - least - 3 * abs(outputs.shape[1] - n_talkers)
 
 
@@ -86,7 +87,9 @@ def test_fewer_tracks_than_talkers_are_the_loudest_without_the_others(seed, n_ch
     """Some of these voices are so alike that they are taken for one talker who moves."""
     scene = scripted(*MEETING, n_channels=n_channels, seed=seed)
     outputs = audio(1).fit_transform(scene.data)
-    return max(0, si_sdr(scene.sources[:, scene.sources.var(0).argmax()], outputs))
+    ratio = si_sdr(scene.sources[:, scene.sources.var(0).argmax()], outputs)
+    assert seed or ratio > 12
+    return max(0, ratio)
 
 
 @pytest.mark.parametrize("n_channels", [2, 4])
@@ -142,7 +145,9 @@ def test_a_brief_talker_in_a_long_recording_gets_a_track(seed):
     fitted = audio().fit(scene.data)
     part = slice(70 * 8000, 86 * 8000)
     outputs = fitted.transform(scene.data[part])
-    return max(si_sdr(scene.sources[part, 2], output) for output in outputs.T)
+    ratio = max(si_sdr(scene.sources[part, 2], output) for output in outputs.T)
+    assert seed or (fitted.n_components_ == 3 and ratio > 12)
+    return ratio
 
 
 def test_memory_does_not_grow_with_the_length():
@@ -187,6 +192,7 @@ def test_a_talker_who_walks_is_followed(seed, n_components):
     scene = square_array([(0, 110), 230], seconds=16, seed=seed)
     outputs = audio(n_components).fit_transform(scene.data)
     assert outputs.shape[1] <= 3
+    assert seed or (outputs.shape[1] == 2 and si_sdr(scene.sources, outputs) > 12)
     return si_sdr(scene.sources, outputs)
 
 

@@ -198,7 +198,7 @@ def test_memory_stays_under_twice_the_input():
 
 
 def test_many_subjects_need_few_iterations_although_gaussian_sources_are_shared_alike():
-    """Without the step that all subjects take together, they need several times as many."""
+    """Without the step that all subjects take together, they need 27 on average."""
     groups = [
         make_group(
             3000, n_subjects=25, n_sources=6, shares=np.linspace(0.6, 0.4, 6), random_state=k
