@@ -88,7 +88,7 @@ STAGES = {
         "An iteration of the mixture": ("audio.separation.N_ITER", 0),
         "Wiener: smoothed variances": ("masking.wiener.smoothed", lambda values, _: 1 * values),
         "Wiener: refined variances": ("masking.wiener._corrections", constant(1)),
-        "Shrinkage toward a clean filter": ("masking.estimator.shrinkage", constant(None)),
+        "Shrinkage toward a clean filter": ("audio.overlap.shrinkage", constant(np.ones(1))),
     },
     "LiveSeparator": {
         "The live mask": ("masking.leakage._masked", argument(0)),

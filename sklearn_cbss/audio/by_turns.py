@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._arrays import Array
-from ..compose.conditioning import find_offset
+from ..compose.conditioning import find_offset, unless_zero
 from ..diarization.guide import Guide
 from ..diarization.turns import runs
-from ..masking.cells import Cells
-from ..masking.model import N_SPARE, Mixture, Turn
+from ..masking.model import N_SPARE, Turn, filter_turns
 from ..preprocessing.framing import Framing, half_overlapping
-from ..preprocessing.spectral_axes import spectral_axes
 
 #: Frames cover most of the echo, as far as there are this many of them end to end.
 N_FRAMES, FRAME_SECONDS = 60, (0.128, 0.256)
@@ -27,29 +25,25 @@ def separate_by_turns(
     """A track for each talker, as the microphone in `channels` hears them."""
     tracks = np.zeros((len(channels), len(samples)), np.float32).T
     talkers = np.unique(guide.talkers[guide.talkers >= 0])
-    framing = half_overlapping(rate, np.clip(len(samples) / rate / N_FRAMES, *FRAME_SECONDS))
-    offset = find_offset(samples).astype(np.float32)
-    spectra = framing.analyse(samples, offset if offset.any() else None)
-    sounding = np.flatnonzero(spectra[:, ::16].any((1, 2)))
-    if not (len(talkers) and len(sounding) and guide.channels.any()):
+    if not (len(talkers) and samples.any() and guide.channels.any()):
         return tracks
-    size = min(MAX_COMPONENTS, len(talkers) + N_SPARE)
-    axes = spectral_axes(spectra[sounding[:: 1 + len(sounding) // 128]], guide.channels, count=size)
-    cells = Cells(spectra, axes)
-    owners, turns = zip(*_turns(guide, framing, *cells.signals.shape[::2]))
-    mixture = Mixture(cells, turns)
-    for _ in range(n_iter):
-        mixture.iterate()
-    listeners = axes.dewhitener[:, channels[talkers]].transpose(1, 2, 0)
-    outputs = mixture.separate(np.searchsorted(talkers, owners), cells.padded(listeners))
+    framing = half_overlapping(rate, np.clip(len(samples) / rate / N_FRAMES, *FRAME_SECONDS))
+    outputs = filter_turns(
+        framing.analyse(samples, unless_zero(find_offset(samples), samples)),
+        guide.channels,
+        lambda cells: list(_turns(guide, talkers, framing, *cells.signals.shape[::2])),
+        channels[talkers],
+        n_components=min(MAX_COMPONENTS, len(talkers) + N_SPARE),
+        n_iter=n_iter,
+    )
     tracks[:, talkers] = framing.synthesise(outputs.__getitem__, tracks[:, talkers])
     return tracks
 
 
 def _turns(
-    guide: Guide, framing: Framing, n_frames: int, n_bins: int
-) -> Iterator[tuple[int, Turn]]:
-    """Each turn in the longer frames, with its talker."""
+    guide: Guide, talkers: Array, framing: Framing, n_frames: int, n_bins: int
+) -> Iterator[Turn]:
+    """Each turn of some talkers, in the longer frames."""
     centres = np.arange(len(guide.power), dtype=np.float32) * (guide.hop / framing.hop)
     lags = centres - np.arange(n_frames, dtype=np.float32)[:, None]
     windows = np.cos(np.pi / 2 * lags) ** 2 * (abs(lags) < 1)
@@ -58,16 +52,15 @@ def _turns(
     bins = np.rint(np.arange(n_bins) * (guide.hop / framing.hop)).astype(int)
     bins = np.minimum(bins, totals.shape[1] - 1)
     sources = [
-        (column, talker, covers[:, talkers == talker].any(1))
-        for column, talkers in enumerate(guide.talkers.T)
-        for talker in np.unique(talkers[talkers >= 0])
+        (column, track, covers[:, guide.talkers[:, column] == talkers[track]].any(1))
+        for column, track in np.argwhere((guide.talkers[..., None] == talkers).any(0))
     ]
     is_shared = np.sum([speaks for *_, speaks in sources], 0)[:, None] > 1
-    for source, (column, talker, speaks) in enumerate(sources):
-        own = guide.talkers[:, column] == talker
+    for source, (column, track, speaks) in enumerate(sources):
+        own = guide.talkers[:, column] == talkers[track]
         guess = windows[:, own] @ (guide.masks[own, column] * guide.power[own]) / totals
         doubted = OVERLAPPED * np.square(np.square(guess + 1e-4))
         trust = np.where(is_shared, doubted, np.float32(1))
         for _, frames in runs(speaks[:, None]):
             guessed, trusted = (values[frames].take(bins, 1) for values in (guess, trust))
-            yield talker, Turn(source, frames, guessed, trusted)
+            yield Turn(track, source, frames, guessed, trusted)

@@ -26,9 +26,9 @@ from ..diarization.base import TurnEstimator, Turns
 from ..diarization.turns import Timeline
 from ..iva import AuxIVA
 from ..synchronization import Synchronizer
-from ..synchronization.clocks import in_step
+from ..synchronization.clocks import as_heard, in_step
 from .dereverberation import dereverberator_for
-from .mixing import as_heard, mixed, mixed_like
+from .mixing import mixed, mixed_like
 from .quality import energies, judge
 from .separation import GuidedSeparator
 

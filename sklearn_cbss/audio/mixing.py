@@ -6,8 +6,6 @@ from .._arrays import Array, contiguous
 from .._filtering import filter_spectra
 from .._streams import Crossfade, gathered, windows
 from ..preprocessing.framing import Framing, half_overlapping
-from ..synchronization.clocks import Clocks, in_step
-from ..synchronization.echoes import ACOUSTIC
 
 #: A head keeps its pose for about this long, and its echo lasts about the second figure.
 POSE_SECONDS, FRAME_SECONDS = 6.0, 0.256
@@ -42,17 +40,6 @@ def mixed_like(changes: Array, tracks: Array, recording: Array, rate: float) -> 
     )
     cut, fade = windows(blocks, round(POSE_SECONDS * rate), 2 * framing.n_fft), Crossfade(rate)
     return gathered((fade.join(mix(window.samples), window.own) for window in cut), len(tracks))
-
-
-def as_heard(tracks: Array, start: int, clocks: Clocks, channels: Array, rate: float) -> Array:
-    """A microphone that slips no further than sound travels keeps its own timing in its track."""
-    is_near = (abs(clocks.lags).max(0) < ACOUSTIC * rate) & (clocks.drifts == 0)
-    lags = (clocks.lags * is_near)[:, channels]
-    if not lags.any():
-        return tracks
-    return gathered(
-        in_step([tracks], Clocks.with_lags(-lags, clocks.period), origin=start), len(tracks)
-    )
 
 
 def _filtered(tracks: Array, gains: Array, framing: Framing) -> Array:

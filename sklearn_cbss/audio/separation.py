@@ -17,7 +17,7 @@ from ..diarization.profiles import Talkers
 from ..iva import AuxIVA
 from ..spatial.microphones import choose_microphones
 from .by_turns import separate_by_turns
-from .overlap import match_talkers, separate_overlap
+from .overlap import match_talkers, refine, separate_linearly
 
 #: Talk is crowded if this fraction of it is overlap, for these seconds with nobody changing seats.
 CROWDED, MIN_SPAN = 0.45, 5
@@ -126,9 +126,11 @@ class GuidedSeparator(Estimator):
         common = int(used[: channels[0]].sum()) if len(channels) == 1 else "auto"
         separator = clone(checked_separator(self.separator))
         separator.set_params(n_components=len(talkers), reference_channel=common)
-        outputs = separate_overlap(
-            samples[:, used], separator, self.sample_rate, self.frame_seconds
-        )
+        samples, rate = samples[:, used], self.sample_rate
+        outputs = separate_linearly(samples, separator, rate, self.frame_seconds)
+        common = separator.reference_channel_
+        is_common = (separator.reference_channels_ == common).all()
+        outputs = refine(outputs, samples[:, common], is_common, rate, N_CROWDED_ITER)
         tracks = np.zeros((len(samples), len(self.reference_channels_)), np.float32)
         tracks[:, talkers] = outputs[:, match_talkers(outputs, guide, talkers)]
         return tracks

@@ -34,6 +34,11 @@ def find_offset(head: Array) -> Array:
     return np.where(np.abs(means).mean(0) > MIN_OFFSET * np.mean(spreads, 0), np.mean(means, 0), 0)
 
 
+def unless_zero(offset: Array, like: Array) -> Array | None:
+    """As `Framing` takes it."""
+    return move_like(offset, like) if to_host(offset).any() else None
+
+
 class Repair(NamedTuple):
     """Stands in for a channel that drops out, with what the other channels predict of it.
 

@@ -15,7 +15,6 @@ from .._arrays import (
     move_like,
     move_to,
     namespace,
-    to_host,
 )
 from .._parallel import memory_budget
 from .._parameters import check_integer, check_sample_rate
@@ -25,7 +24,7 @@ from ..iva import AuxIVA
 from ..preprocessing import STFT
 from ..preprocessing.framing import FRAME_SECONDS, frame_length
 from .blocks import peek, with_context
-from .conditioning import Repair, find_offset
+from .conditioning import Repair, find_offset, unless_zero
 from .frames import margin_of, sample_frames
 from .rate import USUAL_RATE, guess_rate
 from .waveforms import WaveformTransformer, with_default
@@ -139,7 +138,7 @@ class SpectralSeparator(WaveformTransformer):
             limit = limit if n_samples is None else min(limit, framing.n_frames(n_samples))
             single = is_single(head) or MIN_FRAME_LIMIT * frame_bytes > MAX_DOUBLE_BYTES
         head = contiguous(head[:1])
-        spectra = sample_frames(blocks, framing, limit, _unless_zero(mean, head), run, single)
+        spectra = sample_frames(blocks, framing, limit, unless_zero(mean, head), run, single)
         are_microphones = declared(next(steps_of(separator)), "takes_microphones") is not False
         self._repair = Repair.fitted(spectra) if are_microphones else None
         with self._monitor.stage("separation", separator):
@@ -169,7 +168,7 @@ class SpectralSeparator(WaveformTransformer):
             yield self._separate(segment)[own]
 
     def _separate(self, X: Array) -> Array:
-        framing, offset = self.stft_.framing_, _unless_zero(self.mean_, X)
+        framing, offset = self.stft_.framing_, unless_zero(self.mean_, X)
 
         def spectra_of(frames: slice) -> Array:
             hops = framing.hops(X, frames)
@@ -246,7 +245,3 @@ def _takes_any_bins(separator: Any) -> bool:
 def _joined(blocks: Iterable[Array]) -> Array:
     copies = [contiguous(block) for block in blocks]
     return namespace(copies[0]).concat(copies)
-
-
-def _unless_zero(offset: Array, like: Array) -> Array | None:
-    return move_like(offset, like) if to_host(offset).any() else None

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Tags
 
-from .._arrays import Array, cast, dtype_like, empty, move_like, permuted, squared, to_host
+from .._arrays import Array, cast, dtype_like, empty, move_like, permuted, to_host
 from .._base import applying, fitting
 from .._linalg import apply, real_diagonals
 from .._parallel import map_blocks
@@ -22,15 +22,12 @@ from ..preprocessing.principal_axes import PrincipalAxes, common_microphone
 from ..spatial.microphones import choose_few, choose_microphones
 from ..spatial.seats import Seats
 from ..spatial.tdoa import Onsets
-from .bands import smoothed
 from .cacg import Classes, as_matrices
 from .cells import BLOCK_FRAMES, Cells
-from .model import N_SPARE, Mixture, Turn, masks_of
+from .model import N_SPARE, Mixture, guess_from, masks_of, whole_turns
 from .onsets import separate_onsets
-from .shrinkage import shrinkage
+from .shrinkage import N_TRIAL_FRAMES, shrinkage
 from .wiener import rows_of, wiener
-
-N_TRIAL_FRAMES = 200
 
 
 class SpatialMixture(SpectralEstimator):
@@ -138,8 +135,7 @@ class SpatialMixture(SpectralEstimator):
         guess = self._first_guess(X, count, np.flatnonzero(axes.whitener.any((0, 1))))
         axes = axes.leading(len(guess) + N_SPARE)
         cells = Cells(X, axes)
-        turns = [Turn(k, slice(0, len(X)), own, own) for k, own in enumerate(cells.padded(guess))]
-        mixture = Mixture(cells, turns)
+        mixture = Mixture(cells, whole_turns(cells.padded(guess)))
         may_choose = are_microphones and not health.was_white
         store = partial(SpatialMixture._store, X=X, axes=axes, common=common, may_choose=may_choose)
         report = self._monitor.reporter(store)
@@ -204,11 +200,7 @@ class SpatialMixture(SpectralEstimator):
                 f"init gives {sources.shape[2]} sources, and n_components is {count}. Make them "
                 'agree, or use init="delays", which takes more sources than channels.'
             )
-        sources = to_host(sources).transpose(2, 0, 1)
-        powers = smoothed(squared(sources / (abs(sources).max() or 1)))
-        # Squared, since a rough separation leaks more than it should.
-        fractions = (powers / (powers.max(0) + 1e-30)) ** 2 + 1e-6
-        return fractions / fractions.sum(0)
+        return guess_from(to_host(sources))
 
     def _common_channel(self, axes: PrincipalAxes) -> int:
         requested = np.ravel(self.reference_channel).tolist()

@@ -5,13 +5,17 @@ in a cell is how much of that frame it holds, nearby and over all bins, which ke
 one order in every bin.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from .._arrays import Array, namespace, permuted, zeros
+import numpy as np
+
+from .._arrays import Array, namespace, permuted, squared, zeros
 from .._parallel import map_blocks
-from .bands import band_means, in_bands
+from ..preprocessing.health import sounding
+from ..preprocessing.spectral_axes import spectral_axes
+from .bands import band_means, in_bands, smoothed
 from .cacg import Classes, traces
 from .cells import BLOCK_FRAMES, Cells
 from .wiener import rows_of, wiener
@@ -29,7 +33,8 @@ N_PRIOR_ROUNDS = 4
 
 
 class Turn(NamedTuple):
-    source: int
+    track: int
+    source: int  # a talker in one seat
     frames: slice
     guess: Array  # (n_frames, n_bins): its part of each cell
     trust: Array  # likewise: how far each cell is its own beyond doubt
@@ -94,9 +99,9 @@ class Mixture:
         )
         return [_sum(products, weights[:, k]) for k in range(len(present))], loss * len(masks)
 
-    def separate(self, tracks: Array, listeners: Array) -> Array:
-        """Turn k goes to track ``tracks[k]``, as the white row ``listeners[track]`` hears it."""
-        signals = self.cells.signals
+    def separate(self, listeners: Array) -> Array:
+        """Track k as the white row ``listeners[k]`` hears it."""
+        signals, tracks = self.cells.signals, [turn.track for turn in self.turns]
         outputs = zeros((len(listeners), len(signals), signals.shape[2]), signals)
         rows = [rows_of(own.shapes, listeners[[k]]) for k, own in zip(tracks, self.classes)]
 
@@ -122,6 +127,38 @@ class Mixture:
         shares = [self._shares[k][self._within(k, frames)] for k in present]
         shares.append(xp.clip(1 - sum(shares), min=0))
         return classes, *masks_of(classes, self.cells.products[frames], xp.stack(shares, axis=1))
+
+
+def filter_turns(
+    spectra: Array,
+    channels: Array,
+    turns: Callable[[Cells], Sequence[Turn]],
+    microphones: Array,
+    *,
+    n_components: int,
+    n_iter: int,
+) -> Array:
+    """Fit a mixture on some `channels`, and give track k as ``microphones[k]`` hears it."""
+    frames = np.flatnonzero(sounding(spectra))
+    axes = spectral_axes(spectra[frames[:: 1 + len(frames) // 128]], channels, count=n_components)
+    cells = Cells(spectra, axes)
+    mixture = Mixture(cells, turns(cells))
+    for _ in range(n_iter):
+        mixture.iterate()
+    return mixture.separate(cells.padded(axes.dewhitener[:, microphones].transpose(1, 2, 0)))
+
+
+def whole_turns(guess: Array) -> list[Turn]:
+    """One for each source, from its part of each cell, ``(n_sources, n_frames, n_bins)``."""
+    return [Turn(k, k, slice(0, len(own)), own, own) for k, own in enumerate(guess)]
+
+
+def guess_from(rough: Array) -> Array:
+    """Each source's part of each cell, from NumPy spectra that a first separation gave."""
+    powers = smoothed(squared(rough.transpose(2, 0, 1) / (abs(rough).max() or 1)))
+    # Squared, since a rough separation leaks more than it should.
+    fractions = (powers / (powers.max(0) + 1e-30)) ** 2 + 1e-6
+    return fractions / fractions.sum(0)
 
 
 def masks_of(classes: Classes, products: Array, shares: Array | None = None) -> tuple[Array, ...]:

@@ -16,6 +16,7 @@ from .bands import smoothed
 PAUSES, NOISE_BIAS = 0.1, 2.5
 #: The bands are octaves, as fractions of the spectrum.
 EDGES = [0, 1 / 48, 1 / 24, 1 / 12, 1 / 6, 1 / 3, 2 / 3, 1]
+N_TRIAL_FRAMES = 200
 
 
 def shrinkage(mixture: Array, rough: Array, refined: Array) -> Array:

@@ -87,15 +87,14 @@ class Framing:
         fft = _fft(hops)
         return permuted(fft.rfft(frames) if self.onesided else fft.fft(frames), (1, 2, 0))
 
-    def analyse(self, X: Array, offset: Array | None = None, n_bins: int | None = None) -> Array:
+    def analyse(self, X: Array, offset: Array | None = None) -> Array:
         """``(n_samples, n_channels)`` to ``(n_frames, n_bins, n_channels)``."""
         n_frames, n_channels = self.n_frames(len(X)), X.shape[1]
-        shape = n_channels, n_frames, min(self.n_bins, n_bins or self.n_bins)
-        layout = empty(shape, X, dtype_like(X, complex=True))
+        layout = empty((n_channels, n_frames, self.n_bins), X, dtype_like(X, complex=True))
         result = permuted(layout, (1, 2, 0))
 
         def fill(frames: slice) -> None:
-            result[frames] = self.spectra(self.hops(X, frames), offset=offset)[:, :n_bins]
+            result[frames] = self.spectra(self.hops(X, frames), offset=offset)
 
         map_blocks(fill, split(n_frames, 8 * self.n_fft * n_channels, X), X)
         return result
@@ -127,6 +126,12 @@ class Framing:
         block_bytes = max(MIB, max(6 * self.n_fft, min_frames * self.hop) * sample_bytes)
         map_blocks(fill, split(n_samples, sample_bytes, result, block_bytes=block_bytes), result)
         return result
+
+
+def flat_topped(n_fft: int) -> Array:
+    """The Tukey window. Importing scipy.signal takes longer than separating a clip."""
+    ramps = np.minimum(np.arange(n_fft), np.arange(n_fft, 0, -1)) / n_fft
+    return np.sin(2 * np.pi * np.minimum(ramps, 0.25)) ** 2
 
 
 def half_overlapping(rate: float, seconds: float, power: float = 1) -> Framing:

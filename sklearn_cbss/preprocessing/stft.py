@@ -11,7 +11,7 @@ from .._base import Transformer, applying, fitting
 from .._parameters import check_integer
 from .._tags import SpectraOutMixin, StageTags, transformer_tags
 from .._validation import MAX_N_FFT, SPECTRA, as_array, check_input, check_real_if, check_size
-from .framing import Framing
+from .framing import Framing, flat_topped
 
 #: Spectra are ``n_fft / hop_length`` times the size of the signal.
 MAX_OVERLAP = 256
@@ -94,9 +94,7 @@ class STFT(SpectraOutMixin, Transformer):
 
     def _window_samples(self) -> Array:
         if isinstance(self.window, tuple) and self.window == ("tukey", 0.5):
-            # Importing scipy.signal takes longer than separating a clip, or a live block may.
-            ramps = np.minimum(np.arange(self.n_fft), np.arange(self.n_fft, 0, -1)) / self.n_fft
-            return np.sin(2 * np.pi * np.minimum(ramps, 0.25)) ** 2
+            return flat_topped(self.n_fft)
         if isinstance(self.window, str | tuple):
             return get_window(self.window, self.n_fft)
         if np.shape(self.window) != (self.n_fft,):

@@ -10,6 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._arrays import Array, to_host
 from .._parallel import map_blocks
+from .._streams import gathered
+from .echoes import ACOUSTIC
 
 #: The samples that share one shift. They are interpolated with half as many more on each side.
 STEP = 128
@@ -75,6 +77,17 @@ def in_step(
         map_blocks(fill, np.flatnonzero(clocks.are_shifted).tolist(), result)
         yield result.T
         start = stop
+
+
+def as_heard(tracks: Array, start: int, clocks: Clocks, channels: Array, rate: float) -> Array:
+    """A microphone that slips no further than sound travels keeps its own timing in its track."""
+    is_near = (abs(clocks.lags).max(0) < ACOUSTIC * rate) & (clocks.drifts == 0)
+    lags = (clocks.lags * is_near)[:, channels]
+    if not lags.any():
+        return tracks
+    return gathered(
+        in_step([tracks], Clocks.with_lags(-lags, clocks.period), origin=start), len(tracks)
+    )
 
 
 def _interpolated(buffer: _Buffer, channel: int, positions: Array) -> Array:
