@@ -25,11 +25,12 @@ def separate_by_turns(
     """A track for each talker, as the microphone in `channels` hears them."""
     tracks = np.zeros((len(channels), len(samples)), np.float32).T
     talkers = np.unique(guide.talkers[guide.talkers >= 0])
-    if not (len(talkers) and samples.any() and guide.channels.any()):
-        return tracks
     framing = half_overlapping(rate, np.clip(len(samples) / rate / N_FRAMES, *FRAME_SECONDS))
+    spectra = framing.analyse(samples, unless_zero(find_offset(samples), samples))
+    if not (len(talkers) and spectra[:, ::16, guide.channels].any()):
+        return tracks
     outputs = filter_turns(
-        framing.analyse(samples, unless_zero(find_offset(samples), samples)),
+        spectra,
         guide.channels,
         lambda cells: list(_turns(guide, talkers, framing, *cells.signals.shape[::2])),
         channels[talkers],

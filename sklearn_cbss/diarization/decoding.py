@@ -7,9 +7,9 @@ from scipy.ndimage import grey_closing, maximum_filter1d
 
 from .._arrays import Array
 from .._matching import viterbi
-from ..masking.onsets import separate_onsets
+from ..masking.onsets import separate_seats
 from ..spatial.seats import Seats
-from ..spatial.tdoa import CHANCE, MIN_EVIDENCE, Onsets, evidence_of
+from ..spatial.tdoa import Onsets
 from .activity import NEARBY_FRAMES, margins, presence
 from .front_end import FrontEnd, Heard
 from .guide import Guide
@@ -18,8 +18,8 @@ from .speech import HIDDEN, is_voiced, traits_of
 from .turns import runs
 from .voices import same_voice_odds, voice_features
 
-#: The log odds against a change of talker at a seat, and at one where the fit heard several.
-CHANGE, KNOWN_CHANGE = 12.0, 4.0
+#: The log odds against a change of talker at a seat.
+CHANGE = 12.0
 #: A word that is lost harms more than one that leaks, so separation takes in turns this unlikely.
 DOUBT = -0.5
 #: How sharply a seat goes to the talker in whose given turns it is heard.
@@ -41,7 +41,8 @@ def decode(
         seats, fits = seats.listening_to(onsets)
     else:
         fits = onsets.fits(seats.places)
-    masks, shares = _separate_seats(onsets, seats, fits)
+    masks, counts = separate_seats(onsets, seats, fits)
+    shares = presence(counts[:, :-1], counts.sum(1))
     odds = margins(shares - settings.threshold)
     # A note is heard to begin, and may then sound at any time.
     notes = np.flatnonzero(profiles.are_notes)
@@ -82,18 +83,6 @@ def _without_pauses(odds: Array, n_frames: int) -> Array:
     return grey_closing(padded, (n_frames, 1))[n_frames:-n_frames]
 
 
-def _separate_seats(onsets: Onsets, seats: Seats, fits: Array) -> tuple[Array, Array]:
-    """Masks ``(n_frames, n_seats, n_bins)``, and how clearly each seat is heard in each frame."""
-    # Of each seat, the places that are heard here; or else one, for a word thrown in.
-    won = evidence_of(fits * (fits == fits.max(0, initial=0)), CHANCE).sum(1)
-    is_used = won > MIN_EVIDENCE
-    for seat in range(seats.n_seats):
-        is_used[np.where(seats.labels == seat, won, -1).argmax()] = True
-    masks, counts = separate_onsets(onsets, seats.places.chosen(is_used), fits[is_used])
-    grouping = (seats.labels[is_used] == np.arange(seats.n_seats)[:, None]).astype(np.float32)
-    return grouping @ masks[:, :-1], presence(counts[:, :-1] @ grouping.T, counts.sum(1))
-
-
 def _name_turns(
     profiles: Profiles,
     front_end: FrontEnd,
@@ -113,7 +102,7 @@ def _name_turns(
         is_own, is_new = clear_seats == seat, distances[seat].min() > 0
         is_noise = distances[seat, -1] == 0 < distances[seat, :-1].min(initial=1)
         if is_new and is_own.any():
-            is_noise = not traits_of(onsets, frames, features, is_own).is_speech
+            is_noise = not traits_of(onsets, seats, fits, features)[seat].is_speech
         if is_noise or not len(voices):
             talkers[active[:, seat], seat] = len(voices)
             continue
@@ -123,11 +112,7 @@ def _name_turns(
             if len(own := features[is_own & (frames >= span.start) & (frames < span.stop)]):
                 differences = own.mean(0) @ profiles.whitener - voices
                 row += same_voice_odds(differences, len(own) * front_end.hop_seconds, known)
-            if is_new:  # nobody speaks from two seats at once
-                busy = (talkers[span, :, None] == np.arange(len(voices))).any(1).sum(0)
-                row -= CHANGE * front_end.hop_seconds * busy * distances[seat, :-1]
-        change = KNOWN_CHANGE if (distances[seat, :-1] == 0).sum() > 1 else CHANGE
-        for span, talker in zip(spans, viterbi(scores, -CHANGE * distances[seat, :-1], change)):
+        for span, talker in zip(spans, viterbi(scores, -CHANGE * distances[seat, :-1], CHANGE)):
             talkers[span, seat] = talker
     return talkers
 

@@ -54,9 +54,8 @@ class Enrollment:
         times = front_end.times(window.start, frames)
         channels = heard.spectra.transpose(2, 0, 1)[:, frames]
         powers = np.vecdot(channels, channels).real * (heard.channels / front_end.gains**2)[:, None]
-        for seat in np.unique(seats):
+        for seat, traits in traits_of(onsets, self.seats, fits, features).items():
             own = np.flatnonzero(seats == seat)
-            traits = traits_of(onsets, frames, features, seats == seat)
             for rows in _periods(own, times, VOICE_SECONDS) if traits.speechiness > 0 else ():
                 deviations = features[rows] - features[rows].mean(0)
                 self._scatter += deviations.T @ deviations
@@ -134,7 +133,7 @@ def _members(segments: Segments, moves: Array, kinds: Traits, count: int | None)
         labels[rows] = n_before + cluster(Segments(*(p[rows] for p in segments)), moves, n_left)
     members = labels == np.arange(labels.max(initial=-1) + 1)[:, None]
     totals = members @ segments.seconds
-    is_clear = members @ (kinds.is_hidden | (kinds.speechiness > CLEAR))[segments.seats]
+    is_clear = members @ (kinds.speechiness > CLEAR)[segments.seats]
     is_note = members @ kinds.is_note[segments.seats]
     is_talker = totals > least * np.where(is_note, 1 / 3, 2 - is_clear)
     is_talker[np.argsort(-totals)[: count or 0]] = True

@@ -12,6 +12,8 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from .._arrays import Array
 from ..masking.cacg import Classes
+from ..masking.onsets import separate_seats
+from ..spatial.seats import Seats
 from ..spatial.tdoa import Onsets
 from .voices import N_CEPSTRA, PITCHES
 
@@ -22,6 +24,8 @@ CUES = (0.29, 0.04), (5.3, 1.5), (0.3, 0.33), (0.45, -0.25)
 CLEAR = 2.5
 #: What a noise borrows of that sum from a talker, for each dB by which the talker is clearer.
 BORROWED = 0.2
+#: A seat's voicing counts in full if this fraction of its vowels' sound comes from there.
+OWN_VOWELS = 0.4
 #: A voicing that noise seldom reaches.
 VOWEL = 0.38
 #: A note keeps this fraction of its onset's power for so many frames.
@@ -33,8 +37,6 @@ STEADY, HIDDEN, CLEARER = 9.5, 15.0, 4.0
 AS_NOISE = 0.22
 #: In Hz. Harmonics show clearly up to here.
 HARMONICS = 2300
-#: A frame is a seat's alone if no other is heard within this many.
-ALONE_FRAMES = 6
 
 
 class Traits(NamedTuple):
@@ -64,28 +66,49 @@ class Traits(NamedTuple):
         return (self.speechiness < CLEAR) & (self.decibels < STEADY) & (self.likeness > AS_NOISE)
 
 
-def traits_of(onsets: Onsets, frames: Array, features: Array, is_own: Array) -> Traits:
-    """Of the seat whose clear `frames`, with their voice `features`, are those that `is_own`."""
-    others = np.bincount(frames[~is_own], minlength=len(onsets.power))
-    is_alone = is_own & (maximum_filter1d(others, 2 * ALONE_FRAMES + 1)[frames] == 0)
+def traits_of(onsets: Onsets, seats: Seats, fits: Array, features: Array) -> dict[int, Traits]:
+    """Of each seat that has clear frames, with their voice `features`."""
+    frames, places = seats.clear_frames(fits)
+    labels = seats.labels[places]
+    rows = {seat: np.flatnonzero(labels == seat) for seat in np.unique(labels).tolist()}
     # Fricatives show a place best, so vowels are sought among the frames that set in lowest.
-    low = onsets.weights[frames, round(150 / onsets.spacing) : round(1250 / onsets.spacing)].mean(1)
-    lowest = np.argsort(-low * is_own * (1 + is_alone))[: min(is_own.sum(), 6 + is_own.sum() // 6)]
-    voicing, own = np.median(_voicing(onsets, frames[lowest])), frames[is_own]
-    flow = np.mean(np.isin(own + 2, own) | np.isin(own + 3, own))
-    breadth = max(np.median(low[lowest]), CUES[3][0])
-    rows = np.flatnonzero(is_alone if is_alone.sum() > ALONE_FRAMES else is_own)
-    rows = rows[:: 1 + len(rows) // 128]
-    frames, cepstra = frames[rows], features[rows, 1:N_CEPSTRA]
+    low = _low_onsets(onsets, frames)
+    vowels = [frames[own[np.argsort(-low[own])[: 6 + len(own) // 6]]] for own in rows.values()]
+    shares = _shares(onsets, seats, fits, vowels)[range(len(rows)), list(rows)] if rows else []
+    return {
+        seat: _traits(onsets, frames[own], features[own], chosen, share)
+        for (seat, own), chosen, share in zip(rows.items(), vowels, shares)
+    }
+
+
+def _shares(onsets: Onsets, seats: Seats, fits: Array, vowels: list[Array]) -> Array:
+    """How much of each set of vowels comes from each seat. A clap may fall on somebody's vowel."""
+    frames = np.ravel([np.resize(onset, 12) + np.c_[1:3] for onset in vowels])
+    frames, band = frames.clip(max=fits.shape[1] - 1), slice(round(HARMONICS / onsets.spacing))
+    masks = separate_seats(onsets, seats, fits, frames)[0][..., band]
+    parts = np.matvec(masks, np.sqrt(onsets.power[frames, band]) * onsets.tilt[band])
+    parts /= parts.sum(1, keepdims=True) + 1e-20
+    return np.median(parts.reshape(len(vowels), -1, seats.n_seats), 1)
+
+
+def _traits(onsets: Onsets, frames: Array, features: Array, vowels: Array, share: float) -> Traits:
+    voicing = np.median(_voicing(onsets, vowels)) * min(1, share / OWN_VOWELS)
+    flow = np.mean(np.isin(frames + 2, frames) | np.isin(frames + 3, frames))
+    some = slice(None, None, 1 + len(frames) // 128)
+    frames, cepstra = frames[some], features[some, 1:N_CEPSTRA]
     change = np.median(np.linalg.norm(cepstra - np.median(cepstra, 0), axis=1))
     weights = onsets.weights[frames] * onsets.power[frames]
     soon, later = (onsets.power.take(frames + lag, 0, mode="clip") for lag in (1, LASTING_FRAMES))
     kept = (weights * np.minimum(later / (soon + 1e-20), 1)).sum(1) / weights.sum(1)
-    speechiness = sum(
-        (cue - middle) / spread
-        for cue, (middle, spread) in zip([voicing, change, flow, breadth], CUES)
-    )
+    breadth = max(np.median(_low_onsets(onsets, vowels)), CUES[3][0])
+    cues = zip([voicing, change, flow, breadth], CUES)
+    speechiness = sum((cue - middle) / spread for cue, (middle, spread) in cues)
     return Traits(speechiness, np.median(kept), onsets.rise(frames), _likeness(onsets, frames))
+
+
+def _low_onsets(onsets: Onsets, frames: Array) -> Array:
+    low = slice(round(150 / onsets.spacing), round(1250 / onsets.spacing))
+    return onsets.weights[frames, low].mean(1)
 
 
 def is_voiced(onsets: Onsets, frames: slice) -> bool:

@@ -16,12 +16,11 @@ SAME_SEAT, UNRELATED = 0.7, 0.45
 class Seats(NamedTuple):
     places: Places
     labels: Array  # (n_places,), each one's seat
-    tolerances: Array  # in seconds, for each column of the places
+    tolerance: float  # in seconds: how far a lean changes a delay
 
     @classmethod
     def none(cls, n_microphones: int) -> Self:
-        places = Places.none(n_microphones)
-        return cls(places, np.zeros(0, int), np.full(places.delays.shape[1], LEAN_SECONDS[0]))
+        return cls(Places.none(n_microphones), np.zeros(0, int), LEAN_SECONDS[0])
 
     @property
     def n_seats(self) -> int:
@@ -30,8 +29,8 @@ class Seats(NamedTuple):
     def listening_to(self, onsets: Onsets, at_least: int = 0) -> tuple[Self, Array]:
         """With the places that are new in these frames; and the fits of all places."""
         places, fits = find_places(onsets, self.places, at_least)
-        tolerances = self.tolerances if self.n_seats or not len(fits) else _tolerances(places, fits)
-        return self._replace(tolerances=tolerances).with_places(places), fits
+        tolerance = self.tolerance if self.n_seats or not len(fits) else _tolerance(places, fits)
+        return self._replace(tolerance=tolerance).with_places(places), fits
 
     def with_places(self, places: Places) -> Self:
         """Each new place joins the seat whose first whole place is most like it, or opens one."""
@@ -39,18 +38,18 @@ class Seats(NamedTuple):
         for place in range(len(labels), len(places.weights)):
             order = np.argsort(n_missing[:place], kind="stable")
             leaders = order[np.unique(np.take(labels, order), return_index=True)[1]]
-            likeness = places.chosen([place]).likeness(places.chosen(leaders), self.tolerances)[0]
+            likeness = places.chosen([place]).likeness(places.chosen(leaders), self.tolerance)[0]
             labels.append(np.append(likeness, SAME_SEAT).argmax())
         return self._replace(places=places, labels=np.array(labels, int))
 
     def with_seats(self, places: Places) -> Self:
         labels = np.r_[self.labels, self.n_seats + np.arange(len(places.weights))]
-        return type(self)(self.places.followed_by(places), labels, self.tolerances)
+        return type(self)(self.places.followed_by(places), labels, self.tolerance)
 
     def moves(self) -> Array:
         """From 0 to 1, how far each seat is from each."""
         nearest = np.eye(self.n_seats)
-        likeness = self.places.likeness(self.places, self.tolerances)
+        likeness = self.places.likeness(self.places, self.tolerance)
         n_missing = (self.places.weights == 0).sum(1)
         # A place that some microphones missed may be like two seats.
         is_whole = ~((n_missing[:, None] > n_missing) & (self.labels[:, None] == self.labels)).any(
@@ -70,11 +69,10 @@ class Seats(NamedTuple):
         return frames, winners[frames]
 
 
-def _tolerances(places: Places, fits: Array) -> Array:
-    """The largest clear delay shows the size of the array, and less surely that of each pair."""
+def _tolerance(places: Places, fits: Array) -> float:
+    """The largest clear delay shows the size of the array."""
     evidence = np.bincount(fits.argmax(0), evidence_of(fits.max(0), CHANCE), len(fits))
     weights, delays = places.chosen(evidence >= 0.1 * evidence.max())
     weights = abs(weights) * (delays != 0)
-    largest = (abs(delays) * (weights >= 0.5 * weights.max(1, keepdims=True))).max(0)
-    sizes = np.minimum(np.where(largest > 0, 2 * largest, np.inf), largest.max())
-    return np.clip(LEAN * sizes, *LEAN_SECONDS)
+    largest = (abs(delays) * (weights >= 0.5 * weights.max(1, keepdims=True))).max()
+    return np.clip(LEAN * largest, *LEAN_SECONDS)

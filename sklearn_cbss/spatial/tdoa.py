@@ -68,12 +68,12 @@ class Places(NamedTuple):
     def chosen(self, rows: Array) -> Self:
         return type(self)(self.weights[rows], self.delays[rows])
 
-    def likeness(self, others: Self, tolerances: Array) -> Array:
-        """Cosines ``(n_places, n_others)``, if delays that differ by `tolerances` still agree.
+    def likeness(self, others: Self, tolerance: float) -> Array:
+        """Cosines ``(n_places, n_others)``, if delays that differ by `tolerance` still agree.
 
         They go by the microphones that were on for both.
         """
-        shifts = (self.delays[:, None] - others.delays) / np.maximum(tolerances, LEAST_LEAN)
+        shifts = (self.delays[:, None] - others.delays) / max(tolerance, LEAST_LEAN)
         are_on, others_on = self.weights[:, None] != 0, others.weights != 0
         are_shared = are_on & others_on
         # Each level is relative to all the others.
@@ -83,7 +83,7 @@ class Places(NamedTuple):
             own * other / np.sqrt(np.vecdot(own, own) * np.vecdot(other, other) + 1e-9)[..., None]
         )
         # The smaller the array, the less a lean changes the weights, and the more they are needed.
-        sharpness = max(0, SMALL_TOLERANCE / tolerances.max() - 1)
+        sharpness = max(0, SMALL_TOLERANCE / tolerance - 1)
         agreements = np.exp(-0.5 * shifts**2) - DISCORD * (abs(shifts) > 3)
         return (products * agreements).sum(2) * abs(products.sum(2)) ** sharpness
 

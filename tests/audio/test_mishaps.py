@@ -164,7 +164,6 @@ def test_the_main_talker_straight_ahead_of_a_spaced_pair(seed):
     assert si_sdr(np.c_[main.sources, other.sources], tracks) > 13
 
 
-@pytest.mark.xfail(reason="voicing is measured on the mixture, vowels and all", strict=True)
 def test_claps_from_all_round_do_not_borrow_a_talkers_voice():
     counts = []
     for seed in range(2):

@@ -9,5 +9,5 @@ from sklearn_cbss.spatial.tdoa import Places
 def test_like_levels_do_not_join_places_whose_delays_are_far_apart(microseconds, labels):
     weights = np.array([[0.6, 0.566, -0.566], [0.4, 0.648, -0.648]])
     places = Places(weights, 1e-6 * np.array([[100, 0, 0], [microseconds, 0, 0]]))
-    seats = Seats.none(2)._replace(tolerances=np.full(3, 90e-6)).with_places(places)
+    seats = Seats.none(2)._replace(tolerance=90e-6).with_places(places)
     assert seats.labels.tolist() == labels
