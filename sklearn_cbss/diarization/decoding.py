@@ -19,7 +19,7 @@ from .turns import runs
 from .voices import same_voice_odds, voice_features
 
 #: The log odds against a change of talker at a seat.
-CHANGE = 12.0
+CHANGE = 8.0
 #: A word that is lost harms more than one that leaks, so separation takes in turns this unlikely.
 DOUBT = -0.5
 #: How sharply a seat goes to the talker in whose given turns it is heard.

@@ -82,12 +82,12 @@ def traits_of(onsets: Onsets, seats: Seats, fits: Array, features: Array) -> dic
 
 
 def _shares(onsets: Onsets, seats: Seats, fits: Array, vowels: list[Array]) -> Array:
-    """How much of each set of vowels comes from each seat. A clap may fall on somebody's vowel."""
+    """How much of each set of vowels comes from near each seat. Claps fall on speech too."""
     frames = np.ravel([np.resize(onset, 12) + np.c_[1:3] for onset in vowels])
     frames, band = frames.clip(max=fits.shape[1] - 1), slice(round(HARMONICS / onsets.spacing))
     masks = separate_seats(onsets, seats, fits, frames)[0][..., band]
     parts = np.matvec(masks, np.sqrt(onsets.power[frames, band]) * onsets.tilt[band])
-    parts /= parts.sum(1, keepdims=True) + 1e-20
+    parts = parts @ (seats.moves() < 1) / (parts.sum(1, keepdims=True) + 1e-20)
     return np.median(parts.reshape(len(vowels), -1, seats.n_seats), 1)
 
 

@@ -37,8 +37,9 @@ class Turn(NamedTuple):
 
 def runs(active: Array) -> list[tuple[int, slice]]:
     """Each run of true rows in ``(n_rows, n_columns)``, with its column; column by column."""
-    columns, rows = np.nonzero(np.diff(active.T, prepend=False, append=False))
-    rows = rows.tolist()
+    changes = np.flatnonzero(np.diff(active, axis=0, prepend=False, append=False))
+    rows, columns = np.divmod(changes, max(1, active.shape[1]))
+    rows, columns = rows[np.argsort(columns, kind="stable")].tolist(), np.sort(columns)
     return [(k, slice(*span)) for k, *span in zip(columns[::2].tolist(), rows[::2], rows[1::2])]
 
 
