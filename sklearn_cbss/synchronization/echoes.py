@@ -53,7 +53,7 @@ class Tracker:
         self.matches: list[int] = []  # the periods of clear matches
         self.jumps: list[int] = []  # and of those that were jumps
         self._sign = 1  # of the last clear peak
-        self.drift, self._moments = 0.0, np.zeros(5)
+        self.drift, self._steps = 0.0, np.zeros_like(self.memory[0])
         self._doubt: _Doubt | None = None
         self._trusts_peaks = True
 
@@ -64,6 +64,12 @@ class Tracker:
         gcc /= limits + 1e-20
         peaks = np.take_along_axis(gcc, abs(gcc).argmax(1, keepdims=True), 1)[:, 0]
         spectra = np.stack([scipy.fft.rfft(gcc.clip(-1, 1)), cross], axis=1)
+        # A drift turns each period's tail against the last by one angle, which shows before a match.
+        tails = spectra[:, 0] * self._turn(-rough[:, None]) * np.sign(peaks)[:, None]
+        self._steps += (tails[1:] * tails[:-1].conj()).sum(0)
+        step, height = self._peak(self._steps, MAX_DRIFT * self.period)
+        if height > CLEAR and abs(step) < MAX_DRIFT * self.period:
+            self.drift = step / self.period
         for both, peak, read_at in zip(spectra, CLIP * peaks, rough):
             # A figure-of-eight microphone hears some talkers inverted, and they must not cancel.
             if abs(peak) > CLEAR:
@@ -85,7 +91,8 @@ class Tracker:
             self._doubt = _Doubt(len(self.lags), slip, self.memory)
         if height > CLEAR:
             lag = read_at + (lag + slip - read_at + self.span / 2) % self.span - self.span / 2
-            self._note(lag, abs(slip) > JUMP)
+            self.matches.append(len(self.lags))
+            self.jumps += [len(self.lags)] * bool(abs(slip) > JUMP)
         self.lags.append(lag)
         self.memory = FORGETTING * self.memory + both * self._turn(lag - read_at)
 
@@ -95,7 +102,7 @@ class Tracker:
         self.jumps.remove(doubt.period)
         self.memory, self._doubt, self._trusts_peaks = doubt.memory, None, False
 
-    def _turn(self, lag: float) -> Array:
+    def _turn(self, lag: Array) -> Array:
         angles = (2 * np.pi * lag * self.frequencies).astype(np.float32)
         return np.cos(angles) + 1j * np.sin(angles)
 
@@ -110,19 +117,6 @@ class Tracker:
         position = best + 0.5 * (after - before) / (2 * top - before - after + 1e-30)
         spread = np.sqrt(scores @ scores / n_lags) + 1e-30
         return ((position / n_lags + 0.5) % 1 - 0.5) * self.span, top / spread
-
-    def _note(self, lag: float, is_jump: bool) -> None:
-        """The drift is the slope within the longest run between jumps so far."""
-        index = len(self.lags)
-        if is_jump:
-            self.jumps.append(index)
-            self._moments[:] = 0
-        self.matches.append(index)
-        self._moments += 1, index, index**2, lag, index * lag
-        count, first, second, total, mixed = self._moments
-        if count > 2 + 8 * bool(self.jumps):
-            slope = (count * mixed - first * total) / (count * second - first**2) / self.period
-            self.drift = np.clip(slope, -MAX_DRIFT, MAX_DRIFT)
 
     def difference(self) -> tuple[Array, float]:
         """The lag in each period without the drift, and the drift. One recorder gives zeros."""
