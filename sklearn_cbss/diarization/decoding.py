@@ -114,6 +114,8 @@ def _name_turns(
                 row += same_voice_odds(differences, len(own) * front_end.hop_seconds, known)
         for span, talker in zip(spans, viterbi(scores, -CHANGE * distances[seat, :-1], CHANGE)):
             talkers[span, seat] = talker
+    for pair in profiles.pairs:
+        pair.rename(talkers, frames, clear_seats, features)
     return talkers
 
 
@@ -132,7 +134,11 @@ def _follow_turns(
     n_rows = len(profiles.talkers.stays)
     stays = _widened(profiles.talkers.stays, shares.shape[1])
     within = _widened(shares.T @ told / (shares.sum(0)[:, None] + 1), n_rows, 0.4)
-    affinities = np.exp(AFFINITY * (within + 0.2 * (stays > 0).T))
+    scores = within + 0.2 * (stays > 0).T
+    # Whoever is heard from a seat when they speak alone has a full share in it.
+    alone = shares.T @ _widened(told & (told.sum(1, keepdims=True) == 1), n_rows)
+    is_theirs = alone > 0.5 * alone.sum(0) + NEARBY_FRAMES / 2
+    affinities = np.exp(AFFINITY * np.where(is_theirs, scores.max(1, keepdims=True), scores))
     affinities /= affinities.sum(1, keepdims=True)
     active = _widened(told, n_rows) | is_heard @ (affinities > 0.8)
     weights = active[..., None] * affinities.T

@@ -1,18 +1,21 @@
 """The pass over a recording that learns its seats and voices, and whose they are."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Array
+from .._parameters import MAX_TALKERS
 from .._streams import Window
 from ..spatial.seats import Seats
 from .clustering import Segments, cluster, follow_turns
 from .front_end import FrontEnd, Heard
+from .pairs import Pieces
 from .profiles import Profiles, Talkers
 from .speech import CLEAR, Traits, traits_of
 from .turns import Timeline
-from .voices import N_FEATURES, voice_features
+from .voices import N_FEATURES, voice_features, whitener_of
 
 #: A segment has the clear frames of one seat within the first many seconds. How much a voice varies
 #: is measured within the second many, in which a seat seldom has two.
@@ -41,6 +44,7 @@ class Enrollment:
         self._scatter = np.zeros((N_FEATURES, N_FEATURES))
         #: For each seat: its traits times their frames, its nearest microphone, and its response.
         self._sums: dict[int, list[Any]] = {}
+        self._pieces: dict[int, Pieces] = defaultdict(Pieces)
 
     def add(self, window: Window, heard: Heard) -> None:
         self.n_samples += len(window.samples)
@@ -63,6 +67,7 @@ class Enrollment:
                 place = int(np.bincount(places[rows]).argmax())
                 summary = len(rows), features[rows].mean(0), powers[:, rows].sum(1)
                 self._segments.append(_Segment(times[rows].mean(), place, *summary))
+            self._pieces[seat].add(onsets, frames[own], times[own], features[own])
             sums = self._sums.setdefault(seat, [0, powers[:, own].sum(1).argmax(), 0])
             some = channels[:, own[:: 1 + len(own) // N_RESPONSE_FRAMES]]
             sums[0] += len(own) * np.array(traits)
@@ -83,11 +88,10 @@ class Enrollment:
             traits[:, seat] = sums[0] / n_frames[seats == seat].sum()
         kinds = Traits(*traits)
         covariance = self._scatter / max(1, n_frames[kinds.speechiness[seats] > 0].sum())
-        whitener = np.linalg.inv(np.linalg.cholesky(covariance + 0.01 * np.eye(N_FEATURES))).T
+        whitener = whitener_of(covariance)
         segments = Segments(seats, seconds, features @ whitener)
         if told is None:
             members = _members(segments, self.seats.moves(), kinds, self.count)
-            members[:-1] = members[np.argsort(-(members[:-1] @ powers).max(1), kind="stable")]
         else:
             labels = follow_turns(segments, told.at(times))
             members = labels == np.arange(len(told.names) + 1)[:, None]
@@ -106,7 +110,19 @@ class Enrollment:
             moments[talker] = times[clear[0]]
             responses[talker] = self._sums[stays[talker].argmax()][2] * levels
         talkers = Talkers(stays, voices, delays, responses, members @ powers, coverage, moments)
-        return Profiles(self.seats, kinds.is_note, talkers, whitener)
+        profiles = Profiles(self.seats, kinds.is_note, talkers, whitener)
+        return profiles if told else self._with_pairs(profiles)
+
+    def _with_pairs(self, profiles: Profiles) -> Profiles:
+        """Part those who turn out to be two, in a seat that no other talker had; and sort all."""
+        stays = profiles.talkers.stays[:-1]
+        for talker in reversed(range(len(stays))):  # so that a new row moves none of the rest
+            seat = stays[talker].argmax()
+            has_room = len(profiles.talkers.stays) <= (self.count or MAX_TALKERS)
+            if has_room and (stays[:, seat] > 0).sum() == 1 and not profiles.are_notes[seat]:
+                halves = self._pieces[seat].halves(self.front_end.hop_seconds)
+                profiles = profiles.parted(talker, halves) if halves else profiles
+        return profiles.in_order(np.argsort(-profiles.talkers.powers[:-1].max(1), kind="stable"))
 
 
 def _periods(rows: Array, times: Array, seconds: float) -> list[Array]:

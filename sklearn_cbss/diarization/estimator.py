@@ -138,7 +138,7 @@ class Diarizer(TurnEstimator):
         self.talkers_ = told.names if told else list(range(count or n_found))
         self.n_components_ = len(self.talkers_)
         order = [*range(n_found), *[-1] * (self.n_components_ - n_found)]
-        self.profiles_ = profiles._replace(talkers=profiles.talkers.in_order(order))
+        self.profiles_ = profiles.in_order(order)
         self.delays_ = self.profiles_.talkers.delays[: self.n_components_]
         self.__dict__.pop("directions_", None)
         if microphones is not None:

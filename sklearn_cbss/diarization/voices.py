@@ -39,6 +39,11 @@ def voice_features(onsets: Onsets, frames: Array) -> Array:
     return np.hstack([cepstra[:, 1 : N_CEPSTRA + 1], np.exp(-0.5 * steps**2)])
 
 
+def whitener_of(covariance: Array) -> Array:
+    """From the features' covariance within a voice."""
+    return np.linalg.inv(np.linalg.cholesky(covariance + 0.01 * np.eye(N_FEATURES))).T
+
+
 def same_voice_odds(differences: Array, seconds: Array, other_seconds: Array) -> Array:
     """The log-likelihood ratio that two white means, of so much speech each, are of one voice."""
     chance = CHANCE_SECONDS * (1 / seconds + 1 / other_seconds)

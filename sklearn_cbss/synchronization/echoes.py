@@ -64,7 +64,7 @@ class Tracker:
         gcc /= limits + 1e-20
         peaks = np.take_along_axis(gcc, abs(gcc).argmax(1, keepdims=True), 1)[:, 0]
         spectra = np.stack([scipy.fft.rfft(gcc.clip(-1, 1)), cross], axis=1)
-        # A drift turns each period's tail against the last by one angle, which shows before a match.
+        # A drift turns every tail against the last by one angle, which shows before any match.
         tails = spectra[:, 0] * self._turn(-rough[:, None]) * np.sign(peaks)[:, None]
         self._steps += (tails[1:] * tails[:-1].conj()).sum(0)
         step, height = self._peak(self._steps, MAX_DRIFT * self.period)

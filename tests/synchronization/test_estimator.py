@@ -81,3 +81,9 @@ def test_a_peak_that_jumps_and_comes_back_was_an_echo():
     cross = 0.1 * np.exp(-2j * np.pi * lags[:, None] * frequencies)
     tracker.add((cross + 0.1 * complex_normal(rng, 15, 1025)).astype("F"), np.zeros(15))
     assert_allclose(tracker.difference()[0], 0, atol=1e-4)
+
+
+def test_a_fast_drift_is_found_in_eleven_seconds_in_every_scene():
+    recordings = (apart(room(2, 4, seed, duration=14).data, -3, -100) for seed in range(12))
+    drifts = [Synchronizer(sample_rate=RATE).fit(X).drifts_[2] for X in recordings]
+    assert_allclose(drifts, -100, atol=5)
