@@ -78,6 +78,9 @@ STAGES = {
             lambda d, *_: 0 * d.sum(-1),
         ),
         "Mirror images": ("diarization.mirror.TOGETHER", 1),
+        "Pairs in one seat": ("diarization.pairs.MIN_SECONDS", np.inf),
+        "Vowels must be a seat's own": ("diarization.speech.OWN_VOWELS", 1e-9),
+        "Faint seats need more signs of speech": ("diarization.speech.BORROWED", 0),
         "Doubtful turns are separated too": ("diarization.decoding.DOUBT", 0),
         "Vague turns give way to AuxIVA": ("diarization.decoding.HIDDEN", 0),
         "AuxIVA for crowded talk": ("audio.separation.CROWDED", 1),
@@ -92,6 +95,7 @@ STAGES = {
     },
     "LiveSeparator": {
         "The live mask": ("masking.leakage._masked", argument(0)),
+        "Outputs keep their seats": ("iva.recursion.Recursion._reseated", argument(2)),
         "Alignment: loudness": ("iva.alignment.LOUDNESS_WEIGHT", 0),
     },
     "ConstrainedNcFastICA": {

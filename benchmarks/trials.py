@@ -1,6 +1,7 @@
 """The scenes of the ablation. A trial turns the speech files and a seed into a score in dB."""
 
 from functools import lru_cache, partial
+from unittest.mock import patch
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -174,6 +175,35 @@ def swapping_seats(speech, seed):
     return gain(sources, counted(X, 2), X[:, 0])
 
 
+def with_applause(speech, seed):
+    """Each spare track costs 1 dB, since the talkers' own hardly show it."""
+    talk, rng = conversation(speech, 2, 4, 0.35, 25, seed, duration=20), np.random.default_rng(seed)
+    claps = lfilter([1], [1, -0.98], rng.random((8, len(talk.data))) < 5 / RATE).T
+    claps *= rng.standard_normal(claps.shape)
+    heard = make_convolutive_mixture(n_channels=4, sources=claps, rt60=0.35, random_state=seed).data
+    X = talk.data + 0.4 * talk.data.std() / heard.std() * heard
+    tracks = counted(X, 2)
+    return gain(talk.sources, tracks, X[:, 0]) - max(0, tracks.shape[1] - 2)
+
+
+def facing_each_other(speech, seed):
+    with patch(
+        "sklearn_cbss.datasets.conversations.spread_azimuths", return_value=np.r_[1.2, -1.2]
+    ):
+        talk = make_talk(speech, 2, 2, 0.35, 25, seed, duration=40)
+    return gain(talk.sources, counted(talk.data, 2), talk.data[:, 0])
+
+
+def live_move(speech, seed):
+    """The last 5 s, in the order that the outputs had before the move."""
+    scene = situation(speech, SITUATIONS["a change of seats, 2 on 4"], seed)
+    outputs, middle = live(scene.data, 2), len(scene.data) // 2
+    before, last = slice(middle - 3 * RATE, middle), slice(-5 * RATE, None)
+    order = abs(scene.sources[before].T @ outputs[before]).argmax(1)
+    pairs = zip(scene.sources[last].T, outputs[last].T[order])
+    return np.mean([max(0, si_sdr(source, output)) for source, output in pairs])
+
+
 def with_typing(speech, seed):
     talk, rng = conversation(speech, 2, 4, 0.35, 25, seed, duration=20), np.random.default_rng(seed)
     strokes = lfilter([1], [1, -0.98], rng.random(len(talk.data)) < 5 / RATE)
@@ -258,6 +288,8 @@ RECORDINGS = {
     "a conversation in noise": in_conversation(3, 4, 0.35, 5),
     "two talkers swap seats": swapping_seats,
     "a conversation and typing": with_typing,
+    "a conversation and applause": with_applause,
+    "mirror images, in turn": facing_each_other,
     "a dry room": synthetic(counted, rt60=0.05, snr=50),
     "a recorder 1 s late": in_room(
         2, 4, told, second_recorder(1, 50e-6), slice(RATE, -RATE), seconds=14
@@ -280,7 +312,8 @@ SUITES = {
     | {
         "2 on 2, beside a dead channel": in_room(
             2, 2, live, lambda X, *_: np.c_[X, 0 * X[:, 0]], slice(10 * RATE, None), seconds=20
-        )
+        ),
+        "a change of seats": live_move,
     },
     "ConstrainedNcFastICA": ANTENNAS,
 }

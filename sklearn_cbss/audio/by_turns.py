@@ -64,4 +64,4 @@ def _turns(
         trust = np.where(is_shared, doubted, np.float32(1))
         for _, frames in runs(speaks[:, None]):
             guessed, trusted = (values[frames].take(bins, 1) for values in (guess, trust))
-            yield Turn(track, source, frames, guessed, trusted)
+            yield Turn(int(track), source, frames, guessed, trusted)

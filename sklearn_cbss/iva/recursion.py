@@ -15,7 +15,7 @@ from .._matching import best_matches
 from .._progress import Report
 from ..preprocessing.stream import RecentFrames
 from ..spatial.microphones import choose_microphones
-from ..spatial.steering import spectral_resemblance
+from ..spatial.steering import spectral_resemblance, unit
 from .alignment import find_order, reordered
 from .mixture import WhiteMixture, importance_of
 from .selection import (
@@ -35,6 +35,8 @@ from .updates import quickest_rule
 WINDOW, ITERATION_PERIOD, ALIGNMENT_PERIOD = 96, 6, 18
 #: Iterations begin after this many frames, and have a full-band model until the second figure.
 FIRST_FRAMES, FULL_BAND_FRAMES = 12, 36
+#: Each source's place is remembered for this many frames, which is longer than a move upsets.
+SEAT_FRAMES = 400
 #: Filters that are given count as a past in which the other outputs were this much stronger under
 #: a source's weights than its own.
 GIVEN_CONTRAST = 20.0
@@ -70,6 +72,7 @@ class Recursion:
         self.demixing = identity(size, n_bins, np.empty(0, self.dtype))
         self.past: Array = np.zeros((size, *self.demixing.shape), self.dtype)
         self.n_past = 0.0
+        self.seats = np.zeros((n_bins, n_channels, n_sources), complex)  # mean unit images
         self.outputs: Array = np.arange(size)  # those that are the sources come first
         # Until there are enough frames, the outputs share the mixture.
         first = np.zeros((n_bins, n_sources, n_channels), complex)
@@ -197,4 +200,14 @@ class Recursion:
         free = chosen[len(wanted) : len(held)]
         newcomers = [k for k in free if k not in held[len(wanted) :]]
         held = wanted + [k if k in free else newcomers.pop() for k in held[len(wanted) :]]
+        held = held if wanted else self._reseated(images, np.array(held)).tolist()
         self.outputs = np.array(held + [k for k in self.outputs if k not in held])
+
+    def _reseated(self, images: Array, held: Array) -> Array:
+        """While one source moves, alignment can hand another's output to it. This hands it back."""
+        units = unit(images[..., held].mT).mT
+        overlaps = self.seats.conj().mT @ units
+        order = best_matches(squared(overlaps).sum(0) + 1e-9 * np.eye(len(held)))
+        turns = np.exp(-1j * np.angle(overlaps[:, range(len(held)), order]))[:, None]
+        self.seats += ITERATION_PERIOD / SEAT_FRAMES * (turns * units[..., order] - self.seats)
+        return held[order]

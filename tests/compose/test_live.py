@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn_cbss import LiveSeparator, SpectralSeparator
 from sklearn_cbss.metrics import si_sdr
 
-from ..scenes import on_average, order_of, ratios, room, scripted
+from ..scenes import order_of, ratios, room, scripted
 
 RATE = 4000
 
@@ -68,13 +68,13 @@ def test_talkers_keep_their_outputs_through_minutes_of_quiet(level):
     assert ratios(scene.sources[: 3 * RATE], after[:, order]).min() > 12
 
 
-@on_average(above=-3, n_seeds=2)
+@pytest.mark.parametrize("seed", [0, 1, 300])  # alignment alone swaps the outputs in the last
 def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs(seed):
     scene = scripted((0, 0, 0, 15), (0, 2, 15, 30), (1, 1, 0, 30), seconds=30, rate=RATE, seed=seed)
     outputs, before, after = aligned(live(), scene.data), slice(40000, 60000), slice(100000, None)
     outputs = outputs[:, order_of(scene.sources[before], outputs[before])]
     first, second = (ratios(scene.sources[part], outputs[part]) for part in (before, after))
-    return second.mean() - first.mean()
+    assert second.mean() > first.mean() - 6
 
 
 def test_a_dead_first_channel_an_offset_and_a_dropout_are_outlived():
