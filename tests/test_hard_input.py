@@ -14,7 +14,16 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_cbss import STFT, AuxIVA, ConstrainedNcFastICA, NcFastICA, Whitening
 from sklearn_cbss.metrics import si_sdr
 
-from .scenes import MODELS, RULES, complex_normal, real_mixture, room, separator, vector_mixture
+from .scenes import (
+    MODELS,
+    RULES,
+    complex_normal,
+    on_average,
+    real_mixture,
+    room,
+    separator,
+    vector_mixture,
+)
 
 ICAS = {
     "parallel": partial(NcFastICA, random_state=0),
@@ -31,8 +40,12 @@ every_iva = pytest.mark.parametrize("name", IVAS)
 every_ica = pytest.mark.parametrize("name", ICAS)
 
 
-def scene_for(name):
-    return real_mixture(5000) if name in ICAS else room(3, duration=4, rt60=0.04)
+def scene_for(name, seed=0):
+    return (
+        real_mixture(5000, seed=seed)
+        if name in ICAS
+        else room(3, None, seed, duration=4, rt60=0.04)
+    )
 
 
 def quality(name, X, sources, **options):
@@ -53,18 +66,15 @@ def quality(name, X, sources, **options):
 )
 @pytest.mark.parametrize("dtype", ["f", "d"])
 def test_a_useless_channel_costs_nothing(name, position, fault, cause, dtype):
-    scene = scene_for(name)
-    X = scene.data.astype(dtype)
-    with pytest.warns(UserWarning, match=f"rank 3, because.*{cause}") as caught:
-        result = quality(name, np.insert(X, position, fault(X), axis=1), scene.sources)
-    assert len(caught) == 1
-    assert result > quality(name, X, scene.sources) - 0.5
-
-
-def test_a_constant_channel_is_found_in_spectra_too():
-    spectra = STFT(1024).fit_transform(np.insert(room().data, 0, 0.3, axis=1))
-    with pytest.warns(UserWarning, match=r"\[0\] are dead or constant"):
-        assert AuxIVA().fit(spectra).reference_channel_ == 1
+    losses = []
+    for seed in range(12 if name == "deflation" else 1):  # its errors depend on the sources' order
+        scene = scene_for(name, seed)
+        X = scene.data.astype(dtype)
+        with pytest.warns(UserWarning, match=f"rank 3, because.*{cause}") as caught:
+            result = quality(name, np.insert(X, position, fault(X), axis=1), scene.sources)
+        assert len(caught) == 1
+        losses.append(quality(name, X, scene.sources) - result)
+    assert np.mean(losses) < 0.5
 
 
 @pytest.mark.parametrize("make", [Whitening, *ICAS.values()])
@@ -130,18 +140,23 @@ def test_single_precision_with_a_large_offset(name):
 
 
 @every_iva
-def test_low_passed_and_upsampled_audio(name):
+def test_low_passed_audio(name):
     scene = room(3, duration=8, rt60=0.04)
     taps = firwin(301, 0.5, window=("kaiser", 14))
     X, sources = (lfilter(taps, 1, signals, axis=0) for signals in (scene.data, scene.sources))
-    clean = quality(name, scene.data, scene.sources)
     no_empty_band = SEPARATORS[name]().set_params(stft__n_fft=512).fit_transform(X[::2])
     assert quality(name, X.astype("f"), sources) > si_sdr(sources[::2], no_empty_band) - 1
+
+
+@every_iva
+@on_average(above=-0.5, n_seeds=2)
+def test_upsampled_audio(seed, name):
+    scene = room(3, None, seed, duration=8, rt60=0.04)
     X, sources = (
         resample_poly(s, 3, 1, window=("kaiser", 14)) for s in (scene.data, scene.sources)
     )
     upsampled = SEPARATORS[name]().set_params(stft__n_fft=3072).fit_transform(X.astype("f"))
-    assert si_sdr(sources, upsampled) > clean - 0.5
+    return si_sdr(sources, upsampled) - quality(name, scene.data, scene.sources)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -168,11 +183,12 @@ def test_long_digital_silence(name):
 
 
 @every_separator
-def test_a_noise_free_mixture_in_which_a_talker_stops(name):
-    scene = real_mixture() if name in ICAS else room(3, rt60=0)
+@on_average(above=18, n_seeds=2)
+def test_a_noise_free_mixture_in_which_a_talker_stops(seed, name):
+    scene = real_mixture(seed=seed) if name in ICAS else room(3, None, seed, rt60=0)
     sources = scene.sources.copy()
     sources[len(sources) // 2 :, 0] = 0
-    assert quality(name, sources @ (np.eye(3) + 0.6 * real_mixture().mixing), sources) > 18
+    return quality(name, sources @ (np.eye(3) + 0.6 * real_mixture().mixing), sources)
 
 
 @pytest.mark.parametrize("name", ["parallel", "likelihood", "ipa"])

@@ -112,6 +112,9 @@ def _name_turns(
             if len(own := features[is_own & (frames >= span.start) & (frames < span.stop)]):
                 differences = own.mean(0) @ profiles.whitener - voices
                 row += same_voice_odds(differences, len(own) * front_end.hop_seconds, known)
+            if is_new:  # nobody speaks from two seats at once
+                busy = (talkers[span, :, None] == np.arange(len(voices))).any(1).sum(0)
+                row -= CHANGE * front_end.hop_seconds * busy * distances[seat, :-1]
         for span, talker in zip(spans, viterbi(scores, -CHANGE * distances[seat, :-1], CHANGE)):
             talkers[span, seat] = talker
     for pair in profiles.pairs:

@@ -26,8 +26,8 @@ CLEAR = 2.5
 BORROWED = 0.2
 #: A seat's voicing counts in full if this fraction of its vowels' sound comes from there.
 OWN_VOWELS = 0.4
-#: A voicing that noise seldom reaches.
-VOWEL = 0.38
+#: The voicing of noise, and one that it seldom reaches.
+UNVOICED, VOWEL = 0.2, 0.38
 #: A note keeps this fraction of its onset's power for so many frames.
 LASTING, LASTING_FRAMES = 0.6, 8
 #: In dB over the noise: a steady noise's onsets stay below the first figure, and voicing is hidden
@@ -82,17 +82,17 @@ def traits_of(onsets: Onsets, seats: Seats, fits: Array, features: Array) -> dic
 
 
 def _shares(onsets: Onsets, seats: Seats, fits: Array, vowels: list[Array]) -> Array:
-    """How much of each set of vowels comes from near each seat. Claps fall on speech too."""
+    """How much of each set of vowels comes from each seat. Claps fall on speech too."""
     frames = np.ravel([np.resize(onset, 12) + np.c_[1:3] for onset in vowels])
     frames, band = frames.clip(max=fits.shape[1] - 1), slice(round(HARMONICS / onsets.spacing))
     masks = separate_seats(onsets, seats, fits, frames)[0][..., band]
     parts = np.matvec(masks, np.sqrt(onsets.power[frames, band]) * onsets.tilt[band])
-    parts = parts @ (seats.moves() < 1) / (parts.sum(1, keepdims=True) + 1e-20)
+    parts /= parts.sum(1, keepdims=True) + 1e-20
     return np.median(parts.reshape(len(vowels), -1, seats.n_seats), 1)
 
 
 def _traits(onsets: Onsets, frames: Array, features: Array, vowels: Array, share: float) -> Traits:
-    voicing = np.median(_voicing(onsets, vowels)) * min(1, share / OWN_VOWELS)
+    voicing = np.interp(share, [0, OWN_VOWELS], [UNVOICED, np.median(_voicing(onsets, vowels))])
     flow = np.mean(np.isin(frames + 2, frames) | np.isin(frames + 3, frames))
     some = slice(None, None, 1 + len(frames) // 128)
     frames, cepstra = frames[some], features[some, 1:N_CEPSTRA]

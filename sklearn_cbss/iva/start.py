@@ -15,8 +15,7 @@ from .updates import UpdateRule
 
 #: The sources' envelopes are first learnt from every other one of this many strongest bins.
 N_STRONG_BINS = 640
-#: In a clip, more than one iteration for so many frames only fits chance.
-ENVELOPE_ITERATIONS, FRAMES_PER_ITERATION = (3, 8), 16
+N_ENVELOPE_ITERATIONS = 8
 #: Iterations of the sub-band model between the two alignments.
 N_SHARPENING_ITERATIONS = 3
 #: With fewer bins a frame's variance is too uncertain for the Gauss model.
@@ -32,8 +31,7 @@ def envelope_start(
 
     Weak bins are mostly noise, and after whitening they would blur the envelopes.
     """
-    n_bins, n_channels, n_frames = mixture.signals.shape
-    n_iter = int(np.clip(n_frames // FRAMES_PER_ITERATION, *ENVELOPE_ITERATIONS))
+    n_bins, n_channels, _ = mixture.signals.shape
     strong = np.sort(np.argsort(-energies, kind="stable")[:N_STRONG_BINS])
     strong = strong[:: 2 if n_bins > N_STRONG_BINS else 1].tolist()
     is_broad = n_bins >= MIN_GAUSS_BINS
@@ -42,7 +40,7 @@ def envelope_start(
         identity(n_channels, len(strong), mixture.signals),
         _settling(rule),
         Gauss() if is_broad else Laplace(),
-        max_iter=n_iter if is_broad else 4 * ENVELOPE_ITERATIONS[1],
+        max_iter=N_ENVELOPE_ITERATIONS * (1 if is_broad else 4),
         report=report,
     )
     rule = _settling(rule, min(2, n_channels - 1))

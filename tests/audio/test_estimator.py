@@ -175,14 +175,16 @@ def test_channels_that_share_nothing_come_out_as_they_are(seed):
     return si_sdr(X, outputs) if outputs.shape[1] == 3 else 0
 
 
-def test_a_change_of_seats_is_followed_and_changes_no_state():
-    scene = scripted((0, 0, 0, 9), (0, 2, 9, 18), (1, 1, 0, 18), seconds=18)
+@pytest.mark.parametrize("seed", [0, 100])  # by voice alone, the other talker would be named in 100
+def test_a_change_of_seats_is_followed_and_changes_no_state(seed):
+    scene = scripted((0, 0, 0, 9), (0, 2, 9, 18), (1, 1, 0, 18), seconds=18, seed=seed)
     fitted = audio(2).fit(scene.data[: 9 * 8000])
     state = pickle.dumps(fitted)
-    assert si_sdr(scene.sources, fitted.transform(scene.data)) > 15
+    followed = si_sdr(scene.sources, fitted.transform(scene.data))
+    assert followed > 15
     assert pickle.dumps(fitted) == state
     deaf = audio(2, track=False).fit(scene.data[: 9 * 8000])
-    assert si_sdr(scene.sources, deaf.transform(scene.data)) < 15
+    assert si_sdr(scene.sources, deaf.transform(scene.data)) < followed - 5
     assert si_sdr(scene.sources, audio(2).fit_transform(scene.data)) > 15
 
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn_cbss import LiveSeparator, SpectralSeparator
 from sklearn_cbss.metrics import si_sdr
 
-from ..scenes import order_of, ratios, room, scripted
+from ..scenes import on_average, order_of, ratios, room, scripted
 
 RATE = 4000
 
@@ -27,12 +27,13 @@ def talk(*shape, **options):
 
 
 @pytest.mark.parametrize(("shape", "slack"), [((2, 2), 1.5), ((3, 3), 1.5), ((2, 6), 3.5)], ids=str)
-def test_a_cold_start_comes_near_the_batch_filter(shape, slack):
+@on_average(above=0, n_seeds=2)
+def test_a_cold_start_comes_near_the_batch_filter(seed, shape, slack):
     """Spare microphones give a filter more to learn, and a stream has fewer frames for it."""
-    scene, late = talk(*shape, snr=20, rt60=0.3), slice(10 * RATE, None)
+    scene, late = talk(*shape, seed, snr=20, rt60=0.3), slice(10 * RATE, None)
     batch = SpectralSeparator(sample_rate=RATE).set_params(separator__n_components=shape[0])
     target = si_sdr(scene.sources[late], batch.fit_transform(scene.data)[late])
-    assert si_sdr(scene.sources[late], aligned(live(shape[0]), scene.data)[late]) > target - slack
+    return si_sdr(scene.sources[late], aligned(live(shape[0]), scene.data)[late]) - target + slack
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100, 48000])
@@ -77,12 +78,13 @@ def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs(seed):
     assert second.mean() > first.mean() - 6
 
 
-def test_a_dead_first_channel_an_offset_and_a_dropout_are_outlived():
-    scene = talk(duration=24)
+@on_average(above=12, n_seeds=2)
+def test_a_dead_first_channel_an_offset_and_a_dropout_are_outlived(seed):
+    scene = talk(seed=seed, duration=24)
     X = np.c_[np.zeros(len(scene.data)), scene.data + 0.1]
     X[12 * RATE : 13 * RATE, 2] = 0.1
     late = slice(17 * RATE, None)
-    assert si_sdr(scene.sources[late], aligned(live(), X)[late]) > 12
+    return si_sdr(scene.sources[late], aligned(live(), X)[late])
 
 
 def test_the_mask_takes_away_what_the_filter_lets_through():

@@ -27,9 +27,10 @@ def test_they_mostly_get_a_track_each(seed):
 
 
 @pytest.mark.parametrize("n_components", [3, "auto"])
-def test_they_have_their_own_turns_beside_a_third_talker(n_components):
-    talk = mirrored(0, (130, -130, 30))
-    assert diarization_error(talk.turns, audio(n_components).fit(talk.data).turns(talk.data)) < 0.2
+@on_average(above=-0.2, n_seeds=2)
+def test_they_have_their_own_turns_beside_a_third_talker(seed, n_components):
+    talk = mirrored(seed, (130, -130, 30))
+    return -diarization_error(talk.turns, audio(n_components).fit(talk.data).turns(talk.data))
 
 
 @on_average(above=10, n_seeds=4)

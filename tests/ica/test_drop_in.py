@@ -141,13 +141,16 @@ def test_complex_iterates_equal_the_plain_equations():
 @pytest.mark.parametrize("fun", ["logcosh", "exp", "cube", "log", "sqrt", cubic])
 @pytest.mark.parametrize("algorithm", ["parallel", "deflation", "likelihood"])
 def test_separates_real_and_complex_sources(algorithm, fun):
-    for scene in [real_mixture(), make_array_signals(3000, random_state=0)]:
+    def index(scene):
         ica = NcFastICA(3, algorithm=algorithm, fun=fun, tol=1e-7, random_state=0)
         Y = ica.fit_transform(scene.data)
         assert Y.dtype == scene.data.dtype
         assert_allclose(Y.var(0), 1)
         assert_allclose(Y, (scene.data - ica.mean_) @ ica.components_.T, atol=1e-10)
-        assert amari_index(ica.components_ @ scene.mixing) < 0.08
+        return amari_index(ica.components_ @ scene.mixing)
+
+    assert np.mean([index(real_mixture(seed=seed)) for seed in range(3)]) < 0.08
+    assert np.mean([index(make_array_signals(3000, random_state=seed)) for seed in range(3)]) < 0.08
 
 
 @pytest.mark.parametrize("algorithm", ["parallel", "likelihood"])

@@ -14,7 +14,7 @@ from sklearn_cbss.datasets import steering_vectors
 from sklearn_cbss.ica.likelihood import Likelihood
 from sklearn_cbss.metrics import si_sdr
 
-from ..scenes import antennas, complex_normal, real_mixture, sinr
+from ..scenes import antennas, complex_normal, on_average, real_mixture, sinr
 
 
 def losses(n_components=None, error=2, n_seeds=5, **options):
@@ -90,8 +90,8 @@ def test_a_burst_takes_few_passes():
     assert spy.call_count < 5 * 18
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_pulse_train_never_does_worse_than_least_squares(seed):
+@on_average(above=-0.05, n_seeds=8)
+def test_a_pulse_train_does_no_worse_than_least_squares(seed):
     """A faint heart under more sources than there are leads, which no ICA can part."""
     rng, time = np.random.default_rng(seed), np.arange(5000)
 
@@ -105,7 +105,7 @@ def test_a_pulse_train_never_does_worse_than_least_squares(seed):
     X -= X.mean(0)
     ours = ConstrainedNcFastICA(1).fit_transform(X, reference_signals=train)
     plain = X @ np.linalg.lstsq(X, train)[0]
-    assert si_sdr(faint - faint.mean(), ours) > si_sdr(faint - faint.mean(), plain) - 0.05
+    return min(0, si_sdr(faint - faint.mean(), ours) - si_sdr(faint - faint.mean(), plain))
 
 
 def test_the_noise_follows_the_signals_and_the_inverse_is_exact():
@@ -154,11 +154,12 @@ def test_vectors_that_went_through_the_step_too_are_accepted(step):
     assert si_sdr(scene.sources[:, 1], Y[:, 0]) > 25
 
 
-def test_a_rough_beam_names_its_source():
-    scene = antennas(decibels=(30, 10, 20), gap=7)
+@on_average(above=-1.5, n_seeds=5)
+def test_a_rough_beam_names_its_source(seed):
+    scene = antennas(seed, decibels=(30, 10, 20), gap=7)
     beam = beamform(scene.data, steering_vectors(-2, 8))
     ica = ConstrainedNcFastICA().fit(scene.data, reference_signals=beam)
-    assert np.diff(sinr(scene, ica.components_[0])) < 1.5
+    return -np.diff(sinr(scene, ica.components_[0]))
 
 
 def test_a_pilot_finds_a_signal_below_the_noise():

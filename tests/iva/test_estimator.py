@@ -108,12 +108,11 @@ def test_the_start_runs_the_users_rule(capsys):
             return demixing
 
     scene = room(3, rt60=0.12)
-    untouched = si_sdr(scene.sources, scene.data[:, 0])
     idle, *real = (
         si_sdr(scene.sources, separator(update=rule, verbose=True).fit_transform(scene.data))
         for rule in [Idle(), *RULES]
     )
-    assert idle < untouched + 3
+    assert idle < min(real) - 8
     assert np.ptp(real) < 0.5
     assert "AuxIVA, start" in capsys.readouterr().err
 
