@@ -1,4 +1,4 @@
-"""Two talkers in one seat: those who mirror each other about a line of microphones.
+"""Two talkers who speak at once from one seat: they mirror each other about the microphones.
 
 They have the same delays, but other echoes, by which AuxIVA parts them. It also parts the poses of
 one talker, but those are never heard together.
