@@ -20,36 +20,42 @@ from ..preprocessing.framing import Framing, flat_topped, frame_length, half_ove
 #: so many for each channel that it separates and for two more, and for the mixture.
 FRAMES_PER_CHANNEL, LINEAR_SECONDS = 6, (0.2, 0.512)
 MIXTURE_FRAMES, MIXTURE_SECONDS = 50, (0.128, 0.192)
+N_MIXTURE_ITER = 6
 
 
 def separate_linearly(
     samples: Array, separator: AuxIVA, rate: float, frame_seconds: float | None
 ) -> Array:
-    """Fit the separator. It gives a track for each component, in no special order."""
+    """Fit the separator, and give its reference channel and then its outputs."""
     seconds, count = len(samples) / rate, separator.get_params()["n_components"]
     n_frames = FRAMES_PER_CHANNEL * (2 + min(samples.shape[1], n_separated(count)))
     n_fft = frame_length(rate, frame_seconds or np.clip(seconds / n_frames, *LINEAR_SECONDS))
     framing = Framing(flat_topped(n_fft), n_fft // 4, True)
     spectra = framing.analyse(samples, unless_zero(find_offset(samples), samples))
-    tracks = np.empty((separator.fit(spectra).n_components_, len(samples)), samples.dtype).T
+    separator.fit(spectra)
     if repair := Repair.fitted(spectra):
         repair.apply(spectra, framing.hops(samples, slice(0, len(spectra))))
-    return framing.synthesise(lambda frames: separator.transform(spectra[frames]), tracks)
+
+    def outputs(frames: slice) -> Array:
+        mixture = spectra[frames, :, separator.reference_channel_, None]
+        return np.concat([mixture.mT, separator.transform(spectra[frames]).mT], axis=1).mT
+
+    return framing.synthesise(outputs, np.empty((1 + separator.n_components_, len(samples)), "f").T)
 
 
-def refine(tracks: Array, microphone: Array, are_its_own: bool, rate: float, n_iter: int) -> Array:
-    """Filter tracks once more, beside a `microphone` at which all of them may be rendered."""
-    framing = half_overlapping(rate, np.clip(len(tracks) / rate / MIXTURE_FRAMES, *MIXTURE_SECONDS))
-    samples = np.vstack([microphone, tracks.T]).T
-    spectra = framing.analyse(samples, unless_zero(find_offset(samples), samples))
+def refine(signals: Array, share_a_microphone: bool, rate: float) -> Array:
+    """From what `separate_linearly` gives to tracks, in no special order."""
+    seconds = np.clip(len(signals) / rate / MIXTURE_FRAMES, *MIXTURE_SECONDS)
+    framing = half_overlapping(rate, seconds)
+    spectra, tracks = framing.analyse(signals), signals[:, 1:]
     rough, count = spectra[..., 1:], tracks.shape[1]
     refined = filter_turns(
         spectra,
         True,
         lambda cells: whole_turns(cells.padded(guess_from(rough))),
-        np.zeros(count, int) if are_its_own else 1 + np.arange(count),
+        np.zeros(count, int) if share_a_microphone else 1 + np.arange(count),
         n_components=1 + count,
-        n_iter=n_iter,
+        n_iter=N_MIXTURE_ITER,
     )
     some = slice(None, None, -(-len(spectra) // N_TRIAL_FRAMES))
     trial = (part[some].transpose(1, 2, 0) for part in (spectra[..., :1], rough, refined))

@@ -126,11 +126,9 @@ class GuidedSeparator(Estimator):
         common = int(used[: channels[0]].sum()) if len(channels) == 1 else "auto"
         separator = clone(checked_separator(self.separator))
         separator.set_params(n_components=len(talkers), reference_channel=common)
-        samples, rate = samples[:, used], self.sample_rate
-        outputs = separate_linearly(samples, separator, rate, self.frame_seconds)
-        common = separator.reference_channel_
-        is_common = (separator.reference_channels_ == common).all()
-        outputs = refine(outputs, samples[:, common], is_common, rate, N_CROWDED_ITER)
+        rough = separate_linearly(samples[:, used], separator, self.sample_rate, self.frame_seconds)
+        is_common = (separator.reference_channels_ == separator.reference_channel_).all()
+        outputs = refine(rough, is_common, self.sample_rate)
         tracks = np.zeros((len(samples), len(self.reference_channels_)), np.float32)
         tracks[:, talkers] = outputs[:, match_talkers(outputs, guide, talkers)]
         return tracks

@@ -25,13 +25,15 @@ def shrinkage(mixture: Array, rough: Array, refined: Array) -> Array:
     own, rest = (smoothed(squared(part / peak).T).T + 1e-30 for part in (rough, mixture - rough))
     noise = NOISE_BIAS * np.quantile(own, PAUSES, axis=2)
     change = squared((refined - rough) / peak).mean(2)
-    kept = np.ones(change.shape)
-    for start, stop in pairwise(np.unique(np.round(np.multiply(EDGES, len(own))).astype(int))):
+    kept, edges = [], np.unique(np.round(np.multiply(EDGES, len(own))).astype(int))
+    for start, stop in pairwise(edges):
         some = slice(start, stop, 1 + (stop - start) // 48)
         owns, rests = (np.hstack(power[some]) for power in (own, rest))
         leakage = np.quantile(
             owns / rests, PAUSES, 1, weights=np.sqrt(rests), method="inverted_cdf"
         )
         error = leakage * rest[start:stop].mean(2).sum(0) + noise[start:stop].sum(0)
-        kept[start:stop] = np.minimum(1, error / (change[start:stop].sum(0) + 1e-30))
-    return kept
+        kept.append(np.minimum(1, error / (change[start:stop].sum(0) + 1e-30)))
+    # Resampling leaves errors at the top that come and go, and so do not show in the best pauses.
+    kept[-1] = np.maximum(kept[-1], np.median(kept, 0))
+    return np.repeat(kept, np.diff(edges), axis=0)

@@ -113,10 +113,13 @@ class Tracker:
         best = int(np.r_[2 * scores[:reach], scores[reach:-reach], 2 * scores[-reach:]].argmax())
         while scores[best] < (neighbours := scores[[best - 1, (best + 1) % n_lags]]).max():
             best = (best + 2 * int(neighbours.argmax()) - 1) % n_lags
-        before, top, after = scores[[best - 1, best, (best + 1) % n_lags]].tolist()
-        position = best + 0.5 * (after - before) / (2 * top - before - after + 1e-30)
-        spread = np.sqrt(scores @ scores / n_lags) + 1e-30
-        return ((position / n_lags + 0.5) % 1 - 0.5) * self.span, top / spread
+        lag = ((best / n_lags + 0.5) % 1 - 0.5) * self.span
+        # Newton's method. A parabola through the grid would bias a drift.
+        for _ in range(2):
+            turned = product * self._turn(lag) * self.frequencies
+            step = turned.imag.sum() / (2 * np.pi * abs(turned.real @ self.frequencies) + 1e-30)
+            lag -= np.clip(step, -self.span / n_lags, self.span / n_lags)
+        return lag, scores[best] / (np.sqrt(scores @ scores / n_lags) + 1e-30)
 
     def difference(self) -> tuple[Array, float]:
         """The lag in each period without the drift, and the drift. One recorder gives zeros."""

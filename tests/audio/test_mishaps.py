@@ -10,7 +10,7 @@ from sklearn_cbss.io import AudioReader
 from sklearn_cbss.metrics import diarization_error, si_sdr
 
 from ..files import encode
-from ..scenes import audio, conversation, on_average, order_of, quality, square_array
+from ..scenes import audio, conversation, on_average, order_of, quality, room, square_array
 
 RATE = 8000
 
@@ -172,3 +172,10 @@ def test_claps_from_all_round_do_not_borrow_a_talkers_voice():
         claps = lfilter([1], [1, -0.966], onsets, axis=0) * sounds
         counts.append(audio().fit(talk.data + played(claps, 4, seed, 0.02)).n_components_)
     assert np.mean(counts) < 1.3
+
+
+@on_average(above=-0.5, n_seeds=2)
+def test_a_drifting_offset_in_crowded_talk(seed):
+    scene = room(2, 2, seed, rt60=0.3)
+    X = scene.data + np.linspace([0, 0], [0.2, -0.1], len(scene.data))
+    return quality(scene, X) - quality(scene)
