@@ -74,7 +74,14 @@ def test_a_useless_channel_costs_nothing(name, position, fault, cause, dtype):
             result = quality(name, np.insert(X, position, fault(X), axis=1), scene.sources)
         assert len(caught) == 1
         losses.append(quality(name, X, scene.sources) - result)
+    assert losses[0] < 0.5
     assert np.mean(losses) < 0.5
+
+
+def test_a_constant_channel_is_found_in_spectra_too():
+    spectra = STFT(1024).fit_transform(np.insert(room().data, 0, 0.3, axis=1))
+    with pytest.warns(UserWarning, match=r"\[0\] are dead or constant"):
+        assert AuxIVA().fit(spectra).reference_channel_ == 1
 
 
 @pytest.mark.parametrize("make", [Whitening, *ICAS.values()])
@@ -156,7 +163,9 @@ def test_upsampled_audio(seed, name):
         resample_poly(s, 3, 1, window=("kaiser", 14)) for s in (scene.data, scene.sources)
     )
     upsampled = SEPARATORS[name]().set_params(stft__n_fft=3072).fit_transform(X.astype("f"))
-    return si_sdr(sources, upsampled) - quality(name, scene.data, scene.sources)
+    result = si_sdr(sources, upsampled) - quality(name, scene.data, scene.sources)
+    assert seed or result > -0.5
+    return result
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -188,7 +197,9 @@ def test_a_noise_free_mixture_in_which_a_talker_stops(seed, name):
     scene = real_mixture(seed=seed) if name in ICAS else room(3, None, seed, rt60=0)
     sources = scene.sources.copy()
     sources[len(sources) // 2 :, 0] = 0
-    return quality(name, sources @ (np.eye(3) + 0.6 * real_mixture().mixing), sources)
+    result = quality(name, sources @ (np.eye(3) + 0.6 * real_mixture().mixing), sources)
+    assert seed or result > 18
+    return result
 
 
 @pytest.mark.parametrize("name", ["parallel", "likelihood", "ipa"])

@@ -184,7 +184,7 @@ def test_a_change_of_seats_is_followed_and_changes_no_state(seed):
     assert followed > 15
     assert pickle.dumps(fitted) == state
     deaf = audio(2, track=False).fit(scene.data[: 9 * 8000])
-    assert si_sdr(scene.sources, deaf.transform(scene.data)) < followed - 5
+    assert si_sdr(scene.sources, deaf.transform(scene.data)) < min(15, followed - 5)
     assert si_sdr(scene.sources, audio(2).fit_transform(scene.data)) > 15
 
 

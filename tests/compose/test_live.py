@@ -33,7 +33,9 @@ def test_a_cold_start_comes_near_the_batch_filter(seed, shape, slack):
     scene, late = talk(*shape, seed, snr=20, rt60=0.3), slice(10 * RATE, None)
     batch = SpectralSeparator(sample_rate=RATE).set_params(separator__n_components=shape[0])
     target = si_sdr(scene.sources[late], batch.fit_transform(scene.data)[late])
-    return si_sdr(scene.sources[late], aligned(live(shape[0]), scene.data)[late]) - target + slack
+    result = si_sdr(scene.sources[late], aligned(live(shape[0]), scene.data)[late]) - target + slack
+    assert seed or result > 0
+    return result
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100, 48000])
@@ -69,13 +71,18 @@ def test_talkers_keep_their_outputs_through_minutes_of_quiet(level):
     assert ratios(scene.sources[: 3 * RATE], after[:, order]).min() > 12
 
 
-@pytest.mark.parametrize("seed", [0, 1, 300])  # alignment alone swaps the outputs in the last
-def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs(seed):
+def change_after_a_move(seed):
     scene = scripted((0, 0, 0, 15), (0, 2, 15, 30), (1, 1, 0, 30), seconds=30, rate=RATE, seed=seed)
     outputs, before, after = aligned(live(), scene.data), slice(40000, 60000), slice(100000, None)
     outputs = outputs[:, order_of(scene.sources[before], outputs[before])]
     first, second = (ratios(scene.sources[part], outputs[part]) for part in (before, after))
-    assert second.mean() > first.mean() - 6
+    return second.mean() - first.mean()
+
+
+def test_after_a_change_of_seats_both_talkers_are_back_on_their_outputs():
+    changes = [change_after_a_move(seed) for seed in (0, 1, 300)]
+    assert np.mean(changes[:2]) > -3
+    assert min(changes) > -6  # alignment alone swaps the outputs in the last
 
 
 @on_average(above=12, n_seeds=2)
@@ -84,7 +91,9 @@ def test_a_dead_first_channel_an_offset_and_a_dropout_are_outlived(seed):
     X = np.c_[np.zeros(len(scene.data)), scene.data + 0.1]
     X[12 * RATE : 13 * RATE, 2] = 0.1
     late = slice(17 * RATE, None)
-    return si_sdr(scene.sources[late], aligned(live(), X)[late])
+    result = si_sdr(scene.sources[late], aligned(live(), X)[late])
+    assert seed or result > 12
+    return result
 
 
 def test_the_mask_takes_away_what_the_filter_lets_through():

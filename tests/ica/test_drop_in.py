@@ -149,8 +149,9 @@ def test_separates_real_and_complex_sources(algorithm, fun):
         assert_allclose(Y, (scene.data - ica.mean_) @ ica.components_.T, atol=1e-10)
         return amari_index(ica.components_ @ scene.mixing)
 
-    assert np.mean([index(real_mixture(seed=seed)) for seed in range(3)]) < 0.08
-    assert np.mean([index(make_array_signals(3000, random_state=seed)) for seed in range(3)]) < 0.08
+    real = [index(real_mixture(seed=seed)) for seed in range(3)]
+    baseband = [index(make_array_signals(3000, random_state=seed)) for seed in range(3)]
+    assert max(real[0], baseband[0], np.mean(real), np.mean(baseband)) < 0.08
 
 
 @pytest.mark.parametrize("algorithm", ["parallel", "likelihood"])

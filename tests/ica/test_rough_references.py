@@ -105,7 +105,9 @@ def test_a_pulse_train_does_no_worse_than_least_squares(seed):
     X -= X.mean(0)
     ours = ConstrainedNcFastICA(1).fit_transform(X, reference_signals=train)
     plain = X @ np.linalg.lstsq(X, train)[0]
-    return min(0, si_sdr(faint - faint.mean(), ours) - si_sdr(faint - faint.mean(), plain))
+    lead = si_sdr(faint - faint.mean(), ours) - si_sdr(faint - faint.mean(), plain)
+    assert seed >= 4 or lead > -0.05
+    return min(0, lead)
 
 
 def test_the_noise_follows_the_signals_and_the_inverse_is_exact():
@@ -159,7 +161,9 @@ def test_a_rough_beam_names_its_source(seed):
     scene = antennas(seed, decibels=(30, 10, 20), gap=7)
     beam = beamform(scene.data, steering_vectors(-2, 8))
     ica = ConstrainedNcFastICA().fit(scene.data, reference_signals=beam)
-    return -np.diff(sinr(scene, ica.components_[0]))
+    result = -np.diff(sinr(scene, ica.components_[0]))
+    assert seed or result > -1.5
+    return result
 
 
 def test_a_pilot_finds_a_signal_below_the_noise():

@@ -112,7 +112,7 @@ def test_the_start_runs_the_users_rule(capsys):
         si_sdr(scene.sources, separator(update=rule, verbose=True).fit_transform(scene.data))
         for rule in [Idle(), *RULES]
     )
-    assert idle < min(real) - 8
+    assert idle < si_sdr(scene.sources, scene.data[:, 0]) + 3
     assert np.ptp(real) < 0.5
     assert "AuxIVA, start" in capsys.readouterr().err
 
