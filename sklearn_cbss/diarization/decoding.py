@@ -97,12 +97,14 @@ def _name_turns(
     stays, voices = profiles.talkers.stays, profiles.talkers.voices[:-1]
     has_sat, known = stays > 0, stays[:-1].sum(1) + 1e-3
     distances = np.where(has_sat, seats.moves()[:, None, : stays.shape[1]], 1).min(2, initial=1)
+    are_new = distances.min(1) > 0
+    traits = traits_of(onsets, seats, fits, features) if are_new[clear_seats].any() else {}
     talkers, turns = np.full(active.shape, -1), runs(active)
     for seat in sorted({seat for seat, _ in turns}):
-        is_own, is_new = clear_seats == seat, distances[seat].min() > 0
+        is_own, is_new = clear_seats == seat, are_new[seat]
         is_noise = distances[seat, -1] == 0 < distances[seat, :-1].min(initial=1)
         if is_new and is_own.any():
-            is_noise = not traits_of(onsets, seats, fits, features)[seat].is_speech
+            is_noise = not traits[seat].is_speech
         if is_noise or not len(voices):
             talkers[active[:, seat], seat] = len(voices)
             continue
