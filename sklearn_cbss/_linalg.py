@@ -125,6 +125,10 @@ class Factors(NamedTuple):
         """Which matrices are positive definite. The other factors are finite but meaningless."""
         return (self.inverse_pivots.real > 0).all(-2)
 
+    def at(self, index: int | slice) -> Factors:
+        """Those of some matrices of the stack."""
+        return Factors(self.triangles[index], self.inverse_pivots[index])
+
 
 def factorize(matrices: Array) -> Factors:
     """Factorize Hermitian matrices, and find out which are positive definite."""
@@ -146,22 +150,29 @@ def factorize(matrices: Array) -> Factors:
 
 def solve(factors: Factors, vectors: Array) -> Array:
     """``matrices⁻¹ vectors``; leading axes of `vectors` hold several right-hand sides."""
-    lu, size = factors.triangles, vectors.shape[-2]
-    x = contiguous(vectors)
-    for j in range(size - 1):
-        x[..., j + 1 :, :] -= lu[..., j + 1 :, j, :] * x[..., None, j, :]
-    for j in reversed(range(size)):
+    return substitute_back(factors, substitute_forward(factors, contiguous(vectors)))
+
+
+def substitute_forward(factors: Factors, x: Array) -> Array:
+    """``L⁻¹ x``, in place."""
+    for j in range(x.shape[-2] - 1):
+        x[..., j + 1 :, :] -= factors.triangles[..., j + 1 :, j, :] * x[..., None, j, :]
+    return x
+
+
+def substitute_back(factors: Factors, x: Array) -> Array:
+    """``U⁻¹ x``, in place."""
+    for j in reversed(range(x.shape[-2])):
         x[..., j, :] *= factors.inverse_pivots[..., j, :]
         if j:
-            x[..., :j, :] -= lu[..., :j, j, :] * x[..., None, j, :]
+            x[..., :j, :] -= factors.triangles[..., :j, j, :] * x[..., None, j, :]
     return x
 
 
 def inverse_gram(factors: Factors, columns: Array) -> Array:
     """``columnsᴴ matrices⁻¹ columns``, at half the cost of a product. It overwrites `columns`."""
     size, gram = len(columns), empty(columns.shape, columns)
-    for j in range(size - 1):
-        columns[j + 1 :] -= factors.triangles[j + 1 :, j, None] * columns[j]
+    substitute_forward(factors, columns.swapaxes(0, 1))
     left = columns.conj() * factors.inverse_pivots[:, None]
     for j in range(size):
         gram[j, j:] = (left[:, j, None] * columns[:, j:]).sum(0)

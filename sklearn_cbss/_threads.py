@@ -9,9 +9,13 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any
 
+import numpy as np
 from joblib import cpu_count
 from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController, get_cached_controller
+
+#: NumPy copies broadcast rows that are shorter than its buffer, as a row of bins is by default.
+UFUNC_BUFFER = 1024
 
 
 class _Cores:
@@ -66,6 +70,13 @@ def _limits() -> list[int]:
 
 
 @contextmanager
+def _short_buffers() -> Iterator[None]:
+    with np.errstate():  # which restores the size
+        np.setbufsize(UFUNC_BUFFER)
+        yield
+
+
+@contextmanager
 def own_threads() -> Iterator[None]:
     """Hold BLAS to one thread, and keep its allowance for `run_on_threads`.
 
@@ -74,11 +85,12 @@ def own_threads() -> Iterator[None]:
     """
     cores = _cores
     if not cores.lock.acquire(blocking=False):
-        yield
+        with _short_buffers():
+            yield
         return
     try:
         allowance = min(_limits() or [cpu_count()])
-        with _libraries().limit(limits=1) as cores.limiter:
+        with _short_buffers(), _libraries().limit(limits=1) as cores.limiter:
             # OpenBLAS obeys only the first thread that set a limit. It then keeps its allowance.
             _this_thread.n_threads = allowance if max(_limits(), default=1) == 1 else 1
             yield

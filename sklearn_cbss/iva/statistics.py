@@ -50,14 +50,15 @@ class Statistics:
         return self._block.covariances(self._weights)
 
     @cached_property
-    def factors(self) -> list[Factors]:
+    def factors(self) -> Factors:
         """Those of each covariance.
 
         :meta private:
         """
-        if math.prod(self.covariances.shape) > CACHED_VALUES:
-            return [factorize(V) for V in self.covariances]
-        return [Factors(*parts) for parts in zip(*factorize(self.covariances))]
+        if math.prod(self.covariances.shape) <= CACHED_VALUES:
+            return factorize(self.covariances)
+        stack = namespace(self.covariances).stack
+        return Factors(*map(stack, zip(*map(factorize, self.covariances))))
 
     def outputs(self, demixing: Array) -> Outputs:
         """Follow the outputs ``y = W x`` through source-steering steps.

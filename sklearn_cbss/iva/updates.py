@@ -20,6 +20,8 @@ from .._linalg import (
     multiply,
     right_inverse,
     solve,
+    substitute_back,
+    substitute_forward,
     take_rows,
 )
 from .._parameters import check_integer, resolve
@@ -104,7 +106,7 @@ class IP(UpdateRule):
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         factors, mixing = statistics.factors, right_inverse(demixing)
         for m in range(len(demixing)):
-            demixing[m] = _projection(factors[m], mixing[:, m])
+            demixing[m] = _projection(factors.at(m), mixing[:, m])
             if m + 1 < len(demixing):
                 _follow_row(mixing, demixing[m], m)
         return demixing
@@ -132,22 +134,13 @@ class IP2(UpdateRule):
     def update(self, demixing: Array, statistics: Statistics) -> Array:
         if len(demixing) == 2:
             return _best_pair(*statistics.covariances)
-        stack, mixing = namespace(demixing).stack, right_inverse(demixing)
-        for pair in _pairs(len(demixing), statistics.iteration):
-            # Each new w lies in the span of V⁻¹ times the pair's columns of W⁻¹.
-            columns = take_rows(mixing.swapaxes(0, 1), pair)
-            spans = stack([solve(statistics.factors[k], columns) for k in pair]).conj()
-            reduced = apply(spans[:, None], columns).swapaxes(1, 2)
-            # These are inverse covariances, so each source takes the other's eigenvector.
-            h = _best_pair(*reduced)
-            h = stack([h[1], h[0]])
-            gains = apply(reduced.swapaxes(1, 2), h)  # of the new rows on the old columns
-            scales = _inverse_root(inner(h, gains))[:, None]
-            rows = apply(spans.swapaxes(1, 2), h * scales)
-            columns = multiply(columns.swapaxes(0, 1), _invert_pair(gains * scales))
-            mixing -= multiply(columns, multiply(rows, mixing))
-            for j, k in enumerate(pair):
-                demixing[k], mixing[:, k] = rows[j], columns[:, j]
+        mixing, pairs = right_inverse(demixing), _pairs(len(demixing), statistics.iteration)
+        for m, n in map(sorted, pairs):
+            both = slice(m, n + 1, n - m)
+            demixing[both], columns = _pair_projection(statistics.factors.at(both), mixing[:, both])
+            if {m, n} != set(pairs[-1]):
+                mixing -= multiply(columns, multiply(demixing[both], mixing))
+                mixing[:, both] = columns
         return demixing
 
 
@@ -233,10 +226,10 @@ class IPA(UpdateRule):
         outputs = statistics.outputs(demixing)
         for m in range(len(demixing)):
             cross, gram = outputs.moments([m])
-            c = _adjustment(factors[m], mixing, cross[:, 0], gram[:, 0, 0], m)
+            c = _adjustment(factors.at(m), mixing, cross[:, 0], gram[:, 0, 0], m)
             outputs.steer([m], c[:, None])
             mixing[:, m] = apply(mixing, c)
-            outputs.demixing[m] = _projection(factors[m], mixing[:, m])
+            outputs.demixing[m] = _projection(factors.at(m), mixing[:, m])
             if m + 1 < len(demixing):
                 _follow_row(mixing, outputs.demixing[m], m)
         return outputs.demixing
@@ -266,6 +259,24 @@ def _projection(factors: Factors, column: Array) -> Array:
     return w.conj() * _inverse_root(inner(column, w))
 
 
+def _pair_projection(factors: Factors, columns: Array) -> tuple[Array, Array]:
+    """The best two rows of W and their columns of W⁻¹, from their sources' V and old columns A.
+
+    The new columns are A times the generalised eigenvectors of the two ``Aᴴ V⁻¹ A``.
+    """
+    reduced = empty((2, 2, len(columns), columns.shape[2]), columns)  # by column and by source
+    reduced[...] = columns.swapaxes(0, 1)[:, None]
+    substitute_forward(factors, reduced)
+    weighted = reduced.conj() * factors.inverse_pivots
+    grams = (weighted[:, None] * reduced).sum(3)
+    # These are inverse covariances, so each source takes the other's eigenvector.
+    h = _eigenvectors(grams[:, :, 1], grams[:, :, 0]).conj()
+    w = reduced[0] * h[:, :1] + reduced[1] * h[:, 1:]
+    scales = _inverse_root(inner(w, w * factors.inverse_pivots))[:, None]
+    rows = substitute_back(factors, w).conj() * scales
+    return rows, multiply(columns, (h * scales).swapaxes(0, 1))
+
+
 def _pairs(n_sources: int, iteration: int) -> list[list[int]]:
     """Each source with the one some places on; the distance changes with every sweep."""
     distance = 1 + iteration % (n_sources // 2)
@@ -274,7 +285,15 @@ def _pairs(n_sources: int, iteration: int) -> list[list[int]]:
 
 
 def _best_pair(first: Array, second: Array) -> Array:
-    """The exact 2 × 2 minimiser: generalised eigenvectors of the two covariances."""
+    """The exact 2 × 2 minimiser, from the two covariances."""
+    rows = _eigenvectors(first, second)
+    w = rows[0].conj()
+    rows[0] *= _inverse_root(inner(w, apply(first, w)))
+    return rows
+
+
+def _eigenvectors(first: Array, second: Array) -> Array:
+    """Rows that whiten the second 2 × 2 matrix and make the first diagonal, its weaker first."""
     xp, rounding = namespace(first), epsilon(first)
     # The rows (top, 0) and bottom (slope, 1) whiten the second matrix.
     top = _inverse_root(second[0, 0])
@@ -286,7 +305,7 @@ def _best_pair(first: Array, second: Array) -> Array:
     upper = abs(first[0, 0].real) * (top * top)
     lower = abs((first[1, 1] + slope * (coupling + first[0, 1])).real) * (bottom * bottom)
     coupling *= top * bottom
-    # One rotation makes that diagonal. The first source takes the weaker direction.
+    # One rotation makes that diagonal.
     half_gap, strength = (lower - upper) / 2, squared(coupling)
     reach = abs(half_gap) + xp.sqrt(half_gap * half_gap + strength) + rounding**2 * (upper + lower)
     is_sorted = half_gap >= 0
@@ -296,15 +315,7 @@ def _best_pair(first: Array, second: Array) -> Array:
     rows[0, 1], rows[1, 1] = b * -(length * bottom), a.conj() * (length * bottom)
     rows[0, 0], rows[1, 0] = a * (length * top), b.conj() * (length * top)
     rows[:, 0] += rows[:, 1] * slope
-    w = rows[0].conj()
-    rows[0] *= _inverse_root(inner(w, apply(first, w)))
     return rows
-
-
-def _invert_pair(matrices: Array) -> Array:
-    (a, b), (c, d) = matrices
-    adjugate = namespace(matrices).stack([d, -b, -c, a]).reshape(matrices.shape)
-    return adjugate * (1 / (a * d - b * c))
 
 
 def _follow_row(mixing: Array, row: Array, m: int) -> None:
