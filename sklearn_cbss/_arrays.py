@@ -129,6 +129,13 @@ def weighted_sum(values: Array, weights: Array) -> Array:
     return (values * cast(weights, namespace(values).float64)).sum()
 
 
+def row_means(array: Array) -> Array:
+    """``(..., 1)``. Over short rows a product is several times quicker than NumPy's mean."""
+    length = array.shape[-1]
+    weights = namespace(array).full((length,), 1 / length, dtype=array.dtype, device=array.device)
+    return (array.reshape(-1, length) @ weights).reshape(*array.shape[:-1], 1)
+
+
 def squared(array: Array) -> Array:
     """The squared modulus."""
     if not is_complex(array):

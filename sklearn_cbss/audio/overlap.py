@@ -33,7 +33,7 @@ def separate_linearly(
     framing = Framing(flat_topped(n_fft), n_fft // 4, True)
     spectra = framing.analyse(samples, unless_zero(find_offset(samples), samples))
     separator.fit(spectra)
-    if repair := Repair.fitted(spectra):
+    if repair := Repair.fitted(spectra, separator):
         repair.apply(spectra, framing.hops(samples, slice(0, len(spectra))))
 
     def outputs(frames: slice) -> Array:

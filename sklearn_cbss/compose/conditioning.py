@@ -1,6 +1,6 @@
 """What is put right in a recording before any stage sees it: offsets, and dropouts."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._arrays import Array, move_like, namespace, to_host
 from .._parallel import map_blocks, split
 from ..preprocessing.health import assess
-from ..preprocessing.spectral_axes import bin_signals
+from ..preprocessing.spectral_axes import bin_signals, covariances_of
 
 #: A channel has an offset if its mean, over stretches this long, exceeds this part of its spread.
 OFFSET_SAMPLES, MIN_OFFSET = 2**14, 0.25
@@ -50,17 +50,17 @@ class Repair(NamedTuple):
     gains: Array  # (n_healthy,), which bring them to equal power
 
     @classmethod
-    def fitted(cls, spectra: Array) -> Self | None:
+    def fitted(cls, spectra: Array, separator: Any) -> Self | None:
+        """A separator that was fitted on these spectra may have judged them already."""
         if spectra.shape[2] > MAX_REPAIRED_CHANNELS:
             return None
-        health = assess(spectra)
+        health = getattr(separator, "health_", None) or assess(spectra)
         if not health.is_room:
             return None
         frames = health.frames[:: 1 + len(health.frames) // N_MODEL_FRAMES].tolist()
 
         def covariance_of(bins: slice) -> Array:
-            block = bin_signals(spectra[frames, bins], slice(None))
-            return to_host(block @ block.conj().mT)
+            return covariances_of(bin_signals(spectra[frames, bins], slice(None)))
 
         blocks = split(spectra.shape[1], 16 * len(frames) * spectra.shape[2], spectra)
         covariances = np.concatenate(map_blocks(covariance_of, blocks, spectra))

@@ -139,10 +139,10 @@ class SpectralSeparator(WaveformTransformer):
             single = is_single(head) or MIN_FRAME_LIMIT * frame_bytes > MAX_DOUBLE_BYTES
         head = contiguous(head[:1])
         spectra = sample_frames(blocks, framing, limit, unless_zero(mean, head), run, single)
-        are_microphones = declared(next(steps_of(separator)), "takes_microphones") is not False
-        self._repair = Repair.fitted(spectra) if are_microphones else None
         with self._monitor.stage("separation", separator):
             self.separator_ = separator.fit(spectra, None)
+        are_microphones = declared(next(steps_of(separator)), "takes_microphones") is not False
+        self._repair = Repair.fitted(spectra, separator) if are_microphones else None
         self.stft_, self.mean_ = stft, self._placed(mean, head)
         self._n_features_out = separator.transform(spectra[: 2 * run - 1]).shape[2]
         return self

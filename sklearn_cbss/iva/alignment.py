@@ -13,8 +13,8 @@ from itertools import permutations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._arrays import Array, move_like, namespace, to_host
-from .._linalg import bins_first, right_inverse
+from .._arrays import Array, move_like, namespace, squared, to_host
+from .._linalg import bins_first, bins_last, right_inverse
 from .delays import delay_scores, phase_differences
 from .envelopes import envelopes_of, normalized
 
@@ -61,9 +61,9 @@ def find_order(
 ) -> Array:
     n_bins, n_sources = len(bins), len(demixing)
     width = min(MAX_BAND_WIDTH, max(1, n_bins // MIN_BANDS))
-    mixing = dewhitener @ to_host(bins_first(right_inverse(demixing)))
-    loudness = np.linalg.norm(mixing, axis=1)
-    loudness /= loudness.max(1, keepdims=True)
+    mixing = bins_last(dewhitener @ to_host(bins_first(right_inverse(demixing))))
+    loudness = squared(mixing).sum(0)
+    loudness = np.sqrt(loudness / loudness.max(0)).T
     envelopes = envelopes_of(
         bins_first(demixing) * move_like(loudness, signals)[..., None], signals, width
     )

@@ -17,9 +17,9 @@ SPREAD_BINS, MIN_SPREAD = 48, 0.05
 
 
 def phase_differences(mixing: Array) -> Array:
-    """Unit phasors between pairs of microphones: ``(n_sources, n_pairs, n_bins)``."""
-    live = np.flatnonzero(mixing.any((0, 2)))[:MAX_MICROPHONES]
-    phasors = np.sign(contiguous(mixing[:, live].T)).astype(np.complex64)
+    """Unit phasors ``(n_sources, n_pairs, n_bins)``, of ``(n_channels, n_sources, n_bins)``."""
+    live = np.flatnonzero(mixing.any((1, 2)))[:MAX_MICROPHONES]
+    phasors = contiguous(np.sign(mixing[live]).swapaxes(0, 1), np.complex64)
     first, second = np.triu_indices(len(live), 1)
     return phasors[:, second] * phasors[:, first].conj()
 
@@ -32,8 +32,8 @@ def delay_scores(phases: Array, order: Array, bins: Array) -> Array:
     spectra[..., bins] = np.take_along_axis(phases, order.T[:, None], 0)
     correlations = scipy.fft.irfft(spectra, n_lags) * (n_lags / 2 / n_bins)
     trust = np.clip((correlations.max(-1).mean() - BY_CHANCE / np.sqrt(n_bins)) / CLEAR_FIT, 0, 1)
-    circle = np.exp(2j * np.pi / n_lags * np.arange(n_lags)).astype(np.complex64)
-    unwinding = circle[correlations.argmax(-1)[..., None] * bins % n_lags]
+    angles = (2 * np.pi / n_lags * (correlations.argmax(-1)[..., None] * bins)).astype(np.float32)
+    unwinding = np.cos(angles) + 1j * np.sin(angles)
     fit: Array = sum((unwinding[:, None, pair] * phases[:, pair]).real for pair in range(n_pairs))
     fit = (fit - fit.mean(0)) / n_pairs
     fit -= fit.mean(1, keepdims=True)

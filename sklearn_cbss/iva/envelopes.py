@@ -4,7 +4,7 @@ It is the output's fraction of its bin's power, less what merely follows the lou
 mixture. In heavy noise that would put all speech in one output and all noise in the other.
 """
 
-from .._arrays import Array, namespace, squared, zeros
+from .._arrays import Array, namespace, row_means, squared, zeros
 from .._parallel import map_blocks, split
 
 #: Fractions follow the loudness only while it is near the noise: up to about this much of its mean.
@@ -22,8 +22,8 @@ def envelopes_of(demixing: Array, signals: Array, width: int) -> Array:
         power = squared(demixing[bins] @ signals[bins])
         total = power.sum(1)[:, None] + 1e-20
         power *= 1 / total
-        power -= power.mean(2)[..., None]
-        fractions = _apart_from(power, total / (total + SATURATION * total.mean(2)[..., None]))
+        power -= row_means(power)
+        fractions = _apart_from(power, total / (total + SATURATION * row_means(total)))
         flat = fractions.reshape(len(fractions), -1)
         scales = xp.sqrt(n_sources / (xp.vecdot(flat, flat) + 1e-12))
         xp.multiply(fractions, scales[:, None, None], out=envelopes[bins])
@@ -33,7 +33,7 @@ def envelopes_of(demixing: Array, signals: Array, width: int) -> Array:
 
 
 def _apart_from(envelopes: Array, common: Array) -> Array:
-    common = normalized(common - common.mean(2)[..., None])
+    common = normalized(common - row_means(common))
     envelopes -= (envelopes @ common.mT) * common
     return envelopes
 

@@ -100,6 +100,9 @@ class AuxIVA(SpectralEstimator):
         The channel at which each source is rendered.
     n_unclaimed_ : int
         How many more sources the spare channels revealed. Raise `n_components` to get them.
+    health_ : object
+        What `fit` learnt from: the indices of the ``frames``, and a mask of the ``channels``.
+        Those in which a microphone was faulty are left out.
     loss_curve_ : ndarray of shape (n_iter,)
         The cost after each iteration.
     n_iter_ : int
@@ -188,6 +191,7 @@ class AuxIVA(SpectralEstimator):
             channels = np.arange(X.shape[2])
             is_used = (channels < n_separated(count)) | (channels == self.reference_channel)
             health = health._replace(channels=health.channels & is_used)
+        self.health_ = health
         X, axes = usable_axes(X, health, count and n_separated(count))
         microphone = common_microphone(axes, self.reference_channel)
         if is_auto(self.n_components):

@@ -7,8 +7,8 @@ amplitudes over bands and frames, as hearing does, so that a narrow band cannot 
 
 import numpy as np
 
-from .._arrays import Array, move_like, to_host
-from .._linalg import bins_last
+from .._arrays import Array, move_like, squared, to_host
+from .._linalg import bins_first, bins_last, right_inverse
 from .mixture import WhiteMixture
 
 #: An output's sound is its own where it is this many times what others' echo and noise explain.
@@ -134,8 +134,6 @@ def with_echo(filters: Array, power: Array, n_sources: int, band_width: int) -> 
 
 def least_squares_inverse(filters: Array) -> Array:
     """From outputs back to white channels. An output that is silent in a bin gets nothing."""
-    norms = np.linalg.norm(filters, axis=2, keepdims=True)
+    norms = np.sqrt(squared(rows := bins_last(filters)).sum(1))
     gains = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    rows = filters * gains
-    gram = rows @ rows.conj().mT + 1e-15 * np.eye(rows.shape[1])
-    return (gains * np.linalg.solve(gram, rows)).conj().mT
+    return bins_first(right_inverse(rows * gains[:, None]) * gains)

@@ -99,8 +99,7 @@ def separate(
     def finish(demixing: Array, converged: bool = False) -> Separation:
         demixing = aligned(demixing) if align and _drifts(model) else demixing
         demixing = to_host(bins_first(demixing)).astype(np.complex128)
-        demixing /= np.linalg.norm(demixing, axis=2, keepdims=True)
-        images = dewhitener @ np.linalg.inv(demixing)
+        images = dewhitener @ least_squares_inverse(demixing)
         microphones = np.full(demixing.shape[1], microphone)
         if may_choose_microphones:
             microphones = choose_microphones((abs(images) ** 2).sum(0), microphone)

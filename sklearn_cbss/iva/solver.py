@@ -3,7 +3,7 @@
 from copy import copy
 from typing import NamedTuple
 
-from .._arrays import Array, namespace
+from .._arrays import Array, namespace, row_means
 from .._progress import Report, unreported
 from .mixture import WhiteMixture
 from .source_models import SourceModel, mean_over_bands
@@ -72,6 +72,6 @@ def _extrapolated(weights: Array, previous: Array, momentum: float) -> Array:
     xp = namespace(weights)
     leap = xp.log(weights / previous)
     # The scale of the outputs costs most models nothing, so momentum would run away with it.
-    leap -= leap.mean(-1)[..., None]
+    leap -= row_means(leap)
     leap *= momentum
     return weights * xp.exp(xp.clip(leap, -MAX_LOG_LEAP, MAX_LOG_LEAP))

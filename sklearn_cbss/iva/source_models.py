@@ -6,7 +6,16 @@ from typing import Any
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from .._arrays import Array, contiguous, empty, move_like, namespace, permuted, weighted_sum
+from .._arrays import (
+    Array,
+    contiguous,
+    empty,
+    move_like,
+    namespace,
+    permuted,
+    row_means,
+    weighted_sum,
+)
 from .._defaults import SOURCE_MODEL_NAMES
 from .._parallel import map_blocks
 from .._parameters import check_integer, check_number
@@ -208,7 +217,7 @@ def _floored(values: Array, floor: float = VARIANCE_FLOOR) -> Array:
     This is linear and its own adjoint, so the same call carries derivatives back through it,
     and the weights stay exact where clipping would make the cost rise.
     """
-    return values + floor * values.mean(-1)[..., None]
+    return values + floor * row_means(values)
 
 
 def _with_neighbours(bands: Array) -> Array:
@@ -225,7 +234,7 @@ def mean_over_bands(bands: Array, shares: Array) -> Array:
 
 def _total(costs: Array, shares: Array) -> Array:
     """Sum over sources, and average over bins and frames."""
-    return weighted_sum(costs.mean(-1), shares[:, None])
+    return weighted_sum(row_means(costs), shares[:, None, None])
 
 
 SOURCE_MODELS = dict(zip(SOURCE_MODEL_NAMES, [Laplace, Gauss, SubBand, NMF], strict=True))

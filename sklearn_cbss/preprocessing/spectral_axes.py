@@ -15,9 +15,11 @@ from .._arrays import (
     is_single,
     move_like,
     namespace,
+    on_host,
     permuted,
     to_host,
 )
+from .._linalg import BLAS_SIZE
 from .._parallel import MIB, map_blocks, split, sum_blocks
 from .eigenaxes import EMPTY_EXPONENT, careful_axes, direct_axes
 from .principal_axes import PrincipalAxes, without_empty
@@ -72,6 +74,8 @@ def spectral_axes(
 
 def covariances_of(signals: Array) -> Array:
     """Of ``(n_bins, n_channels, n_frames)``, as a NumPy array."""
+    if on_host(signals) and signals.shape[1] < BLAS_SIZE:
+        return np.vecdot(signals[:, None], signals[:, :, None]) / signals.shape[2]
     return to_host(signals @ signals.conj().mT) / signals.shape[2]
 
 
