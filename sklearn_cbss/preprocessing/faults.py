@@ -12,6 +12,7 @@ import numpy as np
 
 from .._arrays import Array, squared
 from .._linalg import real_diagonals
+from .spectral_axes import covariances_of
 
 #: The others explain less than this fraction of a channel that hears nothing of the room.
 MIN_COHERENCE = 0.1
@@ -37,11 +38,11 @@ class Prediction:
 
     def __init__(self, probe: Array) -> None:
         self.probe = probe
-        covariances = _loaded(probe @ probe.conj().mT / probe.shape[2])
+        covariances = _loaded(covariances_of(probe))
         precisions = np.linalg.inv(covariances)
         self.weights = real_diagonals(precisions)  # one over the error's power
         self.coherence = 1 - 1 / (self.weights * real_diagonals(covariances))
-        self.errors = precisions @ probe / self.weights[..., None]
+        self.errors = (precisions / self.weights[..., None]) @ probe
 
     def deaf_channels(self) -> Array:
         """Those that hold steady noise which no other channel hears."""
@@ -112,8 +113,8 @@ def interruptions(probe: Array) -> Array:
 def has_delays(probe: Array) -> bool:
     """Whether the channels differ in phase. In a mix made by panning, they differ only in gain."""
     _, n_channels, n_frames = probe.shape
-    levelled = probe / (squared(probe).sum(1, keepdims=True) + 1e-300) ** 0.25
-    covariances = _loaded(levelled @ levelled.conj().mT)
+    levelled = probe * (1 / np.sqrt(np.sqrt(squared(probe).sum(1, keepdims=True) + 1e-300)))
+    covariances = _loaded(covariances_of(levelled))
     whitener = np.linalg.inv(np.linalg.cholesky(covariances.real))
     quadrature = squared(whitener @ covariances.imag @ whitener.mT).sum((1, 2))
     return np.quantile(quadrature, 0.75) * n_frames > BEYOND_CHANCE * n_channels * (n_channels - 1)

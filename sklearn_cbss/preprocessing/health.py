@@ -14,7 +14,7 @@ from .balancing import balanced
 from .faults import Prediction, collapses, gain_changes, has_delays, interruptions, white_collapses
 from .mono import is_mono
 from .principal_axes import PrincipalAxes
-from .spectral_axes import spectral_axes
+from .spectral_axes import covariances_of, spectral_axes
 
 #: Twice the frames that overlap one sample by default; fewer cannot show a change in power.
 MIN_FRAMES = 8
@@ -74,8 +74,8 @@ def assess(spectra: Array, *, n_needed: int = 2, balance: bool = False) -> Healt
     for find in filter(signs.get, signs):
         is_odd = minimum_filter1d(maximum_filter1d(find(probe), 2 * REACH + PAUSE), PAUSE)
         n_left = len(frames) - is_odd.sum()
-        if is_odd.mean() <= MAX_ODD_FRACTION and n_left >= MIN_FRAMES_PER_CHANNEL * n_live:
-            frames, probe = frames[~is_odd], probe[..., ~is_odd]
+        if 0 < is_odd.mean() <= MAX_ODD_FRACTION and n_left >= MIN_FRAMES_PER_CHANNEL * n_live:
+            frames, probe = frames[~is_odd], probe.compress(~is_odd, axis=2)
     return Health(frames[balanced(probe)] if balance else frames, channels, was_white, is_room)
 
 
@@ -93,7 +93,7 @@ def _assess_channels(spectra: Array, n_needed: int) -> tuple[Health, Array | Non
         return health, None
     amplitudes = np.sqrt(squared(probe).mean((0, 2)))
     live = np.flatnonzero(amplitudes)
-    probe = probe[:, live] / amplitudes[live, None]
+    probe = probe.take(live, axis=1) * (1 / amplitudes[live, None])
     while not health.was_white and len(live) > 2:
         prediction = Prediction(probe)
         faulty = prediction.deaf_channels()
@@ -138,6 +138,6 @@ def _probe(spectra: Array, frames: Array) -> Array:
 
 
 def _is_white(probe: Array) -> bool:
-    covariances = probe @ probe.conj().mT
+    covariances = covariances_of(probe)
     departures = abs(covariances - covariances[:, :1, :1] * np.eye(probe.shape[1])).max((1, 2))
     return bool(np.median(departures <= 1e-3 * covariances[:, 0, 0].real))
