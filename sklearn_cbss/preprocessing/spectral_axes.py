@@ -74,9 +74,10 @@ def spectral_axes(
 
 def covariances_of(signals: Array) -> Array:
     """Of ``(n_bins, n_channels, n_frames)``, as a NumPy array."""
-    if on_host(signals) and signals.shape[1] < BLAS_SIZE:
-        return np.vecdot(signals[:, None], signals[:, :, None]) / signals.shape[2]
-    return to_host(signals @ signals.conj().mT) / signals.shape[2]
+    _, n_channels, n_frames = signals.shape
+    if on_host(signals) and n_channels < BLAS_SIZE:
+        return np.vecdot(signals[:, None], signals[:, :, None]) / max(1, n_frames)
+    return to_host(signals @ signals.conj().mT) / max(1, n_frames)
 
 
 def _constant_channels(X: Array) -> Array:
