@@ -175,23 +175,34 @@ def swapping_seats(speech, seed):
     return gain(sources, counted(X, 2), X[:, 0])
 
 
-def with_applause(speech, seed):
+def counted_gain(talk, X):
     """Each spare track costs 1 dB, since the talkers' own hardly show it."""
+    tracks = counted(X, None)
+    return gain(talk.sources, tracks, X[:, 0]) - max(0, tracks.shape[1] - talk.sources.shape[1])
+
+
+def with_applause(speech, seed):
     talk, rng = conversation(speech, 2, 4, 0.35, 25, seed, duration=20), np.random.default_rng(seed)
     claps = lfilter([1], [1, -0.98], rng.random((8, len(talk.data))) < 5 / RATE).T
     claps *= rng.standard_normal(claps.shape)
     heard = make_convolutive_mixture(n_channels=4, sources=claps, rt60=0.35, random_state=seed).data
-    X = talk.data + 0.4 * talk.data.std() / heard.std() * heard
-    tracks = counted(X, 2)
-    return gain(talk.sources, tracks, X[:, 0]) - max(0, tracks.shape[1] - 2)
+    return counted_gain(talk, talk.data + 0.4 * talk.data.std() / heard.std() * heard)
 
 
-def facing_each_other(speech, seed):
-    with patch(
-        "sklearn_cbss.datasets.conversations.spread_azimuths", return_value=np.r_[1.2, -1.2]
-    ):
-        talk = make_talk(speech, 2, 2, 0.35, 25, seed, duration=40)
-    return gain(talk.sources, counted(talk.data, 2), talk.data[:, 0])
+def around_a_pair(speech, seed, azimuths):
+    with patch("sklearn_cbss.datasets.conversations.spread_azimuths", return_value=np.r_[azimuths]):
+        return make_talk(speech, len(azimuths), 2, 0.35, 25, seed, duration=40)
+
+
+def facing_each_other(speech, seed, is_told=False):
+    talk, separator = around_a_pair(speech, seed, (1.2, -1.2)), AudioSeparator(sample_rate=RATE)
+    tracks = separator.fit_transform(talk.data, turns=talk.turns if is_told else None)
+    return gain(talk.sources, tracks, talk.data[:, 0])
+
+
+def alone_before_a_pair(speech, seed):
+    talk = around_a_pair(speech, seed, (np.pi / 2,))
+    return counted_gain(talk, talk.data)
 
 
 def live_move(speech, seed):
@@ -209,8 +220,7 @@ def with_typing(speech, seed):
     strokes = lfilter([1], [1, -0.98], rng.random(len(talk.data)) < 5 / RATE)
     clicks = (strokes * rng.standard_normal(len(strokes)))[:, None]
     keys = make_convolutive_mixture(n_channels=4, sources=clicks, rt60=0.35, random_state=seed).data
-    X = talk.data + 0.3 * talk.data.std() / keys.std() * keys
-    return gain(talk.sources, counted(X, 2), X[:, 0])
+    return counted_gain(talk, talk.data + 0.3 * talk.data.std() / keys.std() * keys)
 
 
 def on_link(link):
@@ -290,6 +300,9 @@ RECORDINGS = {
     "a conversation and typing": with_typing,
     "a conversation and applause": with_applause,
     "mirror images, in turn": facing_each_other,
+    "mirror images, given turns": partial(facing_each_other, is_told=True),
+    "one talker before a pair": alone_before_a_pair,
+    "a recorder that drifts": in_room(2, 4, told, second_recorder(0, 100e-6), seconds=14, snr=40),
     "a dry room": synthetic(counted, rt60=0.05, snr=50),
     "a recorder 1 s late": in_room(
         2, 4, told, second_recorder(1, 50e-6), slice(RATE, -RATE), seconds=14

@@ -15,6 +15,7 @@ from ..iva.separation import n_separated
 from ..masking.model import filter_turns, guess_from, whole_turns
 from ..masking.shrinkage import N_TRIAL_FRAMES, shrinkage
 from ..preprocessing.framing import Framing, flat_topped, frame_length, half_overlapping
+from ..preprocessing.principal_axes import FaultyReferenceError
 
 #: Frames are as long as these seconds allow, while there are enough of them end to end: for AuxIVA
 #: so many for each channel that it separates and for two more, and for the mixture.
@@ -32,7 +33,10 @@ def separate_linearly(
     n_fft = frame_length(rate, frame_seconds or np.clip(seconds / n_frames, *LINEAR_SECONDS))
     framing = Framing(flat_topped(n_fft), n_fft // 4, True)
     spectra = framing.analyse(samples, unless_zero(find_offset(samples), samples))
-    separator.fit(spectra)
+    try:
+        separator.fit(spectra)
+    except FaultyReferenceError:  # long frames show more faults, and another microphone stands in
+        separator.set_params(reference_channel="auto").fit(spectra)
     if repair := Repair.fitted(spectra, separator):
         repair.apply(spectra, framing.hops(samples, slice(0, len(spectra))))
 

@@ -24,6 +24,8 @@ CHANGE = 8.0
 DOUBT = -0.5
 #: How sharply a seat goes to the talker in whose given turns it is heard.
 AFFINITY = 8.0
+#: Whoever is heard from a seat for this fraction of their solo turns has a full share in it.
+OWN_SEAT = 0.5
 
 
 class Settings(NamedTuple):
@@ -140,9 +142,8 @@ def _follow_turns(
     stays = _widened(profiles.talkers.stays, shares.shape[1])
     within = _widened(shares.T @ told / (shares.sum(0)[:, None] + 1), n_rows, 0.4)
     scores = within + 0.2 * (stays > 0).T
-    # Whoever is heard from a seat when they speak alone has a full share in it.
     alone = shares.T @ _widened(told & (told.sum(1, keepdims=True) == 1), n_rows)
-    is_theirs = alone > 0.5 * alone.sum(0) + NEARBY_FRAMES / 2
+    is_theirs = alone > OWN_SEAT * alone.sum(0) + NEARBY_FRAMES / 2
     affinities = np.exp(AFFINITY * np.where(is_theirs, scores.max(1, keepdims=True), scores))
     affinities /= affinities.sum(1, keepdims=True)
     active = _widened(told, n_rows) | is_heard @ (affinities > 0.8)

@@ -99,6 +99,7 @@ def separate(
     def finish(demixing: Array, converged: bool = False) -> Separation:
         demixing = aligned(demixing) if align and _drifts(model) else demixing
         demixing = to_host(bins_first(demixing)).astype(np.complex128)
+        demixing /= np.linalg.norm(demixing, axis=2, keepdims=True)  # outputs of unit power
         images = dewhitener @ least_squares_inverse(demixing)
         microphones = np.full(demixing.shape[1], microphone)
         if may_choose_microphones:

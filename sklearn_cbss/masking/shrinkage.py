@@ -34,6 +34,9 @@ def shrinkage(mixture: Array, rough: Array, refined: Array) -> Array:
         )
         error = leakage * rest[start:stop].mean(2).sum(0) + noise[start:stop].sum(0)
         kept.append(np.minimum(1, error / (change[start:stop].sum(0) + 1e-30)))
-    # Resampling leaves errors at the top that come and go, and so do not show in the best pauses.
-    kept[-1] = np.maximum(kept[-1], np.median(kept, 0))
-    return np.repeat(kept, np.diff(edges), axis=0)
+    return np.repeat(_with_doubtful_top(kept), np.diff(edges), axis=0)
+
+
+def _with_doubtful_top(kept: list[Array]) -> list[Array]:
+    """Resampling leaves errors there that come and go, and so do not show in the best pauses."""
+    return [*kept[:-1], np.maximum(kept[-1], np.median(kept, 0))]

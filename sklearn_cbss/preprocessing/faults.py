@@ -48,7 +48,9 @@ class Prediction:
         """Those that hold steady noise which no other channel hears."""
         _, n_channels, n_frames = self.probe.shape
         chance = 3 * (n_channels - 1) / n_frames
-        is_alone = np.quantile(self.coherence, 0.75, axis=0) < MIN_COHERENCE + chance
+        coherence = np.quantile(self.coherence, 0.75, axis=0)
+        # In heavy noise all are nearly alone, and none is to blame.
+        is_alone = coherence < min(MIN_COHERENCE + chance, coherence.max() / 2)
         powers = squared(self.probe[:, is_alone])
         levels = (powers / (powers.mean(2, keepdims=True) + 1e-300)).mean(0)
         median, high = np.quantile(levels, [0.5, 0.9], axis=1)

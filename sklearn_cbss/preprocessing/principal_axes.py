@@ -9,6 +9,10 @@ from .._parameters import check_reference_channel
 from .._progress import warn
 
 
+class FaultyReferenceError(ValueError):
+    """The microphone at which the sources were to be rendered is left out."""
+
+
 class PrincipalAxes(NamedTuple):
     """``whitener @ x`` is white, strongest component first, and `dewhitener` undoes it.
 
@@ -77,7 +81,7 @@ def common_microphone(axes: PrincipalAxes, requested: int | str) -> int:
     if channel is None:
         return int(np.argmax(live))
     if not live[channel]:
-        raise ValueError(
+        raise FaultyReferenceError(
             f'reference_channel={requested} is dead or faulty. Choose another, or "auto".'
         )
     return channel

@@ -5,6 +5,7 @@ import pytest
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal import butter, lfilter, resample_poly
 
+from sklearn_cbss import AuxIVA, SpectralSeparator
 from sklearn_cbss.datasets import make_conversation, make_convolutive_mixture
 from sklearn_cbss.io import AudioReader
 from sklearn_cbss.metrics import diarization_error, si_sdr
@@ -179,3 +180,12 @@ def test_a_drifting_offset_in_crowded_talk(seed):
     scene = room(2, 2, seed, rt60=0.3)
     X = scene.data + np.linspace([0, 0], [0.2, -0.1], len(scene.data))
     return quality(scene, X) - quality(scene)
+
+
+@on_average(above=6)
+def test_another_microphone_stands_in_for_a_first_whose_gain_wanders(seed):
+    scene = room(2, 4, seed, rt60=0.3, duration=8)
+    X = scene.data.copy()
+    X[:, 0] *= np.exp(0.6 * np.sin(np.arange(len(X)) / 2500))
+    at_the_second = SpectralSeparator(AuxIVA(2, reference_channel=1), sample_rate=RATE)
+    return si_sdr(at_the_second.fit_transform(scene.data), audio(2).fit_transform(X))

@@ -127,3 +127,10 @@ def test_a_lone_talker_in_a_clean_room_is_no_copied_channel(seed):
     turns = (0, 0, 0, 3), (1, 1, 3, 6), (2, 2, 6, 9)
     scene = scripted(*turns, n_channels=3, seconds=9, rt60=0, snr=300, seed=seed)
     assert si_sdr(scene.sources, separator().fit_transform(scene.data)) > 20
+
+
+@pytest.mark.parametrize("n_fft", [512, 2048])
+def test_in_heavy_noise_no_channel_is_taken_for_deaf(n_fft):
+    for seed in range(10):
+        X = room(1, 4, seed, rt60=0.3, snr=-5).data
+        assert assess(STFT(n_fft).fit_transform(X)).channels.all()
