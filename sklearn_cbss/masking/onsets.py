@@ -1,5 +1,9 @@
 """Sharing the onsets out among places, by a cACG mixture whose priors change with each frame."""
 
+from collections.abc import Iterator
+from functools import cache
+from itertools import pairwise
+
 import numpy as np
 
 from .._arrays import Array
@@ -39,15 +43,14 @@ def separate_onsets(
     direct = as_matrices(direct)
     direct = pack(multiply(direct, direct)).reshape(sums.shape)  # which is definite
     priors = (1 - PRIOR_ECHO) * direct / traces(direct) + PRIOR_ECHO * onsets.diffuse
-    classes = Classes.from_sums(
-        np.vstack([sums + PRIOR_FRAMES * priors, onsets.diffuse[None]]), LOAD
-    )
+    sums = np.vstack([sums + PRIOR_FRAMES * priors, onsets.diffuse[None]])
     products, weights = onsets.products[chosen], onsets.weights[chosen] * onsets.tilt**2
     masks = np.empty((len(weights), len(fits) + 1, len(onsets.tilt)), np.float32)
     counts = np.empty(masks.shape[:2], np.float32)
 
-    def fill(frames: slice) -> None:
-        likelihoods = classes.evaluate(products[frames])[1]
+    def fill(block: tuple[slice, Array, Classes]) -> None:
+        frames, pairs, classes = block
+        likelihoods = classes.evaluate(products[frames, pairs])[1]
         priors = np.ones_like(counts[frames])
         for _ in range(N_ROUNDS):
             counts[frames] = priors * np.matvec(
@@ -57,5 +60,19 @@ def separate_onsets(
         likelihoods *= priors[..., None]
         np.divide(likelihoods, likelihoods.sum(1, keepdims=True), out=masks[frames])
 
-    map_blocks(fill, split(len(masks), masks[0].nbytes, masks), masks)
+    map_blocks(fill, list(_blocks(onsets.is_off.T[chosen], sums, masks[0].nbytes)), masks)
     return masks, counts
+
+
+def _blocks(is_off: Array, sums: Array, frame_bytes: int) -> Iterator[tuple[slice, Array, Classes]]:
+    """Frames, the pairs of microphones that were on in them, and the classes as those hear them."""
+
+    @cache
+    def heard_by(*is_on: bool) -> tuple[Array, Classes]:
+        pairs = slice(None) if all(is_on) else np.outer(is_on, is_on).ravel()
+        return pairs, Classes.from_sums(sums[:, pairs], LOAD)
+
+    changes = np.flatnonzero(np.diff(is_off, axis=0).any(1)) + 1
+    for start, stop in pairwise(sorted({0, *changes, len(is_off)})):
+        for part in split(stop - start, frame_bytes, sums):
+            yield slice(start + part.start, start + part.stop), *heard_by(*~is_off[start])

@@ -117,15 +117,16 @@ class Onsets:
         #: (n_frames, n_microphones², n_bins), the weighted outer products of the unit vectors
         self.products = np.empty((n_frames, self.size**2, n_bins), np.float32)
 
-        # A recorder that does not run says nothing of levels. A lone open gate says all.
-        self._is_off = signals[..., n_bins // 8] == 0
-        self._is_off &= self._is_off.sum(0) < self.size - 1
+        #: (n_microphones, n_frames). A recorder that does not run says nothing of levels. A lone
+        #: open gate says all.
+        self.is_off = signals[..., n_bins // 8] == 0
+        self.is_off &= self.is_off.sum(0) < self.size - 1
 
         def fill(frames: slice) -> None:
             scales = np.sqrt(self.weights[frames] / (self.power[frames] + 1e-20))
             products = self.products[frames].swapaxes(0, 1)
             outer_products(signals[:, frames] * scales, products)
-            if (is_off := self._is_off[:, frames]).any():
+            if (is_off := self.is_off[:, frames]).any():
                 products *= 1 - is_off.mean(0)[:, None]
                 products[:: self.size + 1] += is_off[..., None] * self.weights[frames] / self.size
 
@@ -199,7 +200,7 @@ class Onsets:
         heights, lags = (values[range(len(gcc)), :, best] for values in (heights, implied))
         heights, lags = heights / priors[lags], (lags + n_lags // 2) % n_lags - n_lags // 2
         levels = packed[:, range(self.size), range(self.size)].sum(2)
-        is_on = shares @ self._is_off.T <= 0.5 * shares.sum(1, keepdims=True)
+        is_on = shares @ self.is_off.T <= 0.5 * shares.sum(1, keepdims=True)
         peaks = np.hstack([heights / 8**0.5, levels]) * is_on[:, _columns(self.size)].all(1)
         delays = np.hstack([lags / (n_lags * self.spacing), 0 * levels])
         return Places(peaks / (np.linalg.norm(peaks, axis=1, keepdims=True) + 1e-20), delays)

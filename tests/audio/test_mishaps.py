@@ -182,6 +182,17 @@ def test_a_drifting_offset_in_crowded_talk(seed):
     return quality(scene, X) - quality(scene)
 
 
+@on_average(above=-1, n_seeds=8)
+def test_before_a_second_recorder_starts_the_first_does_as_well_as_alone(seed):
+    talk = conversation(3, 4, seed)
+    X = talk.data.copy()
+    X[: 10 * RATE, 2:] = 0
+    alone, both = (audio().fit_transform(data)[: 10 * RATE] for data in (X[:, :2], X))
+    heard = talk.sources[: 10 * RATE]
+    heard = heard[:, heard.var(0) > 0.01 * heard.var()]
+    return si_sdr(heard, both) - si_sdr(heard, alone)
+
+
 @on_average(above=6)
 def test_another_microphone_stands_in_for_a_first_whose_gain_wanders(seed):
     scene = room(2, 4, seed, rt60=0.3, duration=8)
