@@ -80,6 +80,7 @@ STAGES = {
         ),
         "Mirror images": ("diarization.mirror.TOGETHER", 1),
         "Pairs in one seat": ("diarization.pairs.MIN_SECONDS", np.inf),
+        "A seat may change hands in a pause": ("diarization.decoding.HANDOVER", np.inf),
         "Given turns may share a seat": ("diarization.decoding.OWN_SEAT", 2),
         "Room to lean before a pair": ("spatial.tdoa.LEAST_LEAN", 0),
         "Vowels must be a seat's own": ("diarization.speech.OWN_VOWELS", 1e-9),

@@ -4,6 +4,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController, threadpool_info, threadpool_limits
@@ -93,3 +94,10 @@ def test_a_fork_during_a_fit_has_all_its_threads():
         other.join()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_numpys_buffer_is_short_in_every_thread_and_then_as_it_was():
+    before = np.getbufsize()
+    with threadpool_limits(2):
+        assert seen_by_two_threads(np.getbufsize) == [_threads.UFUNC_BUFFER] * 2
+    assert np.getbufsize() == before != _threads.UFUNC_BUFFER

@@ -1,5 +1,6 @@
 """Who speaks when in one window, given who is there."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from .voices import same_voice_odds, voice_features
 
 #: The log odds against a change of talker at a seat.
 CHANGE = 8.0
+#: In seconds. A seat's activity bridges such a pause, in which another of its talkers may take over.
+HANDOVER = 0.3
 #: A word that is lost harms more than one that leaks, so separation takes in turns this unlikely.
 DOUBT = -0.5
 #: How sharply a seat goes to the talker in whose given turns it is heard.
@@ -111,6 +114,8 @@ def _name_turns(
             talkers[active[:, seat], seat] = len(voices)
             continue
         spans = [span for at, span in turns if at == seat]
+        if (distances[seat, :-1] == 0).sum() > 1:
+            spans = _cut_at_pauses(spans, frames[is_own], HANDOVER / front_end.hop_seconds)
         scores = np.zeros((len(spans), len(voices)))
         for row, span in zip(scores, spans):
             if len(own := features[is_own & (frames >= span.start) & (frames < span.stop)]):
@@ -124,6 +129,18 @@ def _name_turns(
     for pair in profiles.pairs:
         pair.rename(talkers, frames, clear_seats, features)
     return talkers
+
+
+def _cut_at_pauses(spans: list[slice], heard: Array, least: float) -> list[slice]:
+    """Just before each frame that is `heard` after a pause of at `least` so many."""
+    cuts = heard[1:][np.diff(heard) > least] - 2
+    return [
+        slice(*edges)
+        for span in spans
+        for edges in pairwise(
+            [span.start, *cuts[(cuts > span.start + least) & (cuts < span.stop)], span.stop]
+        )
+    ]
 
 
 def _drop_claps(talkers: Array, onsets: Onsets, noise: int) -> None:

@@ -15,7 +15,7 @@ from sklearn_cbss.diarization.front_end import FrontEnd
 from sklearn_cbss.diarization.turns import TurnList
 from sklearn_cbss.metrics import diarization_error
 
-from ..scenes import conversation
+from ..scenes import conversation, square_array
 
 
 def diarizer(n_components="auto", **options):
@@ -126,3 +126,16 @@ def test_the_edges_of_digital_silence_are_no_onsets():
     onsets = FrontEnd.of(X, 8000).listen(X).onsets
     silent = np.flatnonzero(~onsets.power.any(1))
     assert not onsets.sizes[silent[0] - 2 : silent[-1] + 3].any()
+
+
+def test_a_new_seat_goes_to_whoever_is_not_speaking_from_another():
+    """Both have one voice, which therefore cannot tell."""
+
+    def twins(seed, *azimuths):
+        first, second = (square_array([azimuth], seconds=8, seed=seed) for azimuth in azimuths)
+        return first.data + 0.7 * np.roll(second.data, 30_000, axis=0)
+
+    for seed in range(3):
+        fitted = diarizer().fit(twins(seed, 0, 120))
+        for later in twins(seed, 0, 240), twins(seed, 240, 120):
+            assert fitted.predict(later).mean(0).min() > 0.5

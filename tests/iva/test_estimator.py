@@ -9,7 +9,7 @@ from sklearn import config_context
 from threadpoolctl import threadpool_limits
 
 from sklearn_cbss import IPA, STFT, AuxIVA
-from sklearn_cbss.iva import NMF, UpdateRule
+from sklearn_cbss.iva import NMF, Gauss, UpdateRule
 from sklearn_cbss.metrics import amari_index, si_sdr
 
 from ..scenes import MODELS, RULES, TEXTBOOK, on_average, room, separator, vector_mixture
@@ -185,3 +185,25 @@ def test_memory_on_128_channels_is_less_than_the_spectra_take():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes
+
+
+def test_the_scale_that_a_model_gives_its_outputs_chooses_no_microphone():
+    class Uneven(Gauss):
+        def evaluate(self, power, shares):
+            cost, _ = super().evaluate(power, shares)
+            return cost, super().evaluate(power / power.mean(2)[..., None], shares)[1] * scales
+
+    host, guest = images_of(room(2, 2, rt60=0.12), [1, 0.5])
+    X = host * [1, 0.15] + guest * [0.15, 1]
+    for scales in np.float32([[[1], [1e4]], [[1e4], [1]]]):  # noqa: B007
+        fitted = separator(source_model=Uneven(), accelerate=False, tol=0, max_iter=3).fit(X)
+        assert fitted.separator_.reference_channels_.tolist() == [0, 1]
+
+
+def test_it_tells_which_frames_and_channels_it_learnt_from():
+    X = room(2, 4).data.copy()
+    X[:, 3] = 0.1 * np.random.default_rng(0).standard_normal(len(X))
+    X[-8000:, 1] = 0
+    health = separator(2).fit(X).separator_.health_
+    assert health.channels.tolist() == [True, True, True, False]
+    assert 30_000 < 256 * health.frames.max() < len(X) - 8000

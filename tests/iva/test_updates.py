@@ -98,3 +98,11 @@ def test_bins_in_many_blocks_give_what_one_block_does(n_channels, rule, model, m
     whole = iva.set_params(max_iter=3, tol=0).fit(X).components_
     monkeypatch.setattr(mixture, "BLOCK_BYTES", 1)
     assert_allclose(iva.fit(X).components_, whole, atol=1e-8)
+
+
+@pytest.mark.parametrize("rule", ["ip", "ip2", "ipa"])
+def test_factorising_source_by_source_changes_nothing(rule, monkeypatch):
+    iva, X = AuxIVA(update=rule, max_iter=3, **TEXTBOOK), vector_mixture(4).data
+    together = iva.fit(X).components_
+    monkeypatch.setattr("sklearn_cbss.iva.statistics.CACHED_VALUES", 0)
+    assert_allclose(iva.fit(X).components_, together, atol=1e-4)

@@ -87,3 +87,21 @@ def test_a_fast_drift_is_found_in_eleven_seconds_in_every_scene():
     recordings = (apart(room(2, 4, seed, duration=14).data, -3, -100) for seed in range(12))
     drifts = [Synchronizer(sample_rate=RATE).fit(X).drifts_[2] for X in recordings]
     assert_allclose(drifts, -100, atol=5)
+
+
+def test_talkers_whom_a_microphone_hears_inverted_do_not_cancel():
+    """As on the two sides of a figure of eight."""
+    rng, frequencies = np.random.default_rng(0), np.arange(1025) * 4.0
+    cross = 0.1 * np.resize([1, -1], (16, 1)) * np.exp(-2j * np.pi * 0.05 * frequencies)
+    tracker = Tracker(frequencies, period=1.0)
+    tracker.add((cross + 0.1 * complex_normal(rng, 16, 1025)).astype("F"), np.zeros(16))
+    assert_allclose(abs(tracker.difference()[0]), 0.05, atol=1e-4)
+
+
+def test_a_track_keeps_the_timing_of_a_microphone_that_slips_a_little():
+    talk = conversation(2, 4, duration=30)
+    X, late = talk.data.copy(), slice(15 * RATE, None)
+    X[late, 2:] = np.roll(X[:, 2:], 24, axis=0)[late]
+    tracks = audio(reference_channel=2).fit_transform(X)
+    for part in slice(13 * RATE), slice(18 * RATE, None):
+        assert si_sdr(X[part, 2], tracks[part].sum(1)) > 10
