@@ -21,7 +21,7 @@ from .voices import same_voice_odds, voice_features
 
 #: The log odds against a change of talker at a seat.
 CHANGE = 8.0
-#: In seconds. A seat's activity bridges such a pause, in which another of its talkers may take over.
+#: In seconds. A seat stays active through such a pause, in which another talker may take it over.
 HANDOVER = 0.3
 #: A word that is lost harms more than one that leaks, so separation takes in turns this unlikely.
 DOUBT = -0.5
