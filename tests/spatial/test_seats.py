@@ -11,3 +11,9 @@ def test_like_levels_do_not_join_places_whose_delays_are_far_apart(microseconds,
     places = Places(weights, 1e-6 * np.array([[100, 0, 0], [microseconds, 0, 0]]))
     seats = Seats.none(2)._replace(tolerance=90e-6).with_places(places)
     assert seats.labels.tolist() == labels
+
+
+def test_a_lean_is_allowed_for_even_where_all_delays_are_short():
+    """As for talkers straight in front of a pair, however large it is."""
+    upright, leaning = (Places.from_delays(np.array([[0, delay]])) for delay in (0, 25e-6))
+    assert upright.likeness(leaning, tolerance=5e-6) > 0.7
