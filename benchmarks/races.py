@@ -239,7 +239,11 @@ def start_to_exit():
 
     ours = run("-c", "from sklearn_cbss import NcFastICA")
     yield Race(
-        "Import", "FastICA", "", ours, run("-c", "from sklearn.decomposition import FastICA")
+        "Import, for ICA",
+        "FastICA",
+        "",
+        ours,
+        run("-c", "from sklearn.decomposition import FastICA"),
     )
     yield Race("Import", "pyroomacoustics", "", ours, run("-c", "import pyroomacoustics"))
     for seconds, n_channels in [(3, 3), (16, 4), (70, 3)]:
