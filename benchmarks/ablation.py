@@ -11,7 +11,6 @@ from .rooms import audio_files
 from .stages import STAGES, earnings
 from .trials import SUITES
 
-
 #: Stages that guard against a rare failure, and the kind of scene in which it happens.
 RARE = {
     "A seat may change hands in a pause": ("AudioSeparator", "two talkers swap seats"),

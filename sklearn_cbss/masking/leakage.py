@@ -10,6 +10,8 @@ from .shrinkage import shrinkage
 
 #: The mask's strength is judged on this many frames, again after every so many new ones.
 N_FRAMES, PERIOD = 48, 18
+#: Part of a mask's change is distortion. In full, it would cost a clean filter about a decibel.
+MAX_STRENGTH = 2 / 3
 
 
 class LeakageMask:
@@ -28,7 +30,8 @@ class LeakageMask:
         self._n_seen += 1
         if self._n_seen % PERIOD == PERIOD - 1:
             rough = np.stack(self._recent, axis=2)
-            self._strength = shrinkage(rough.sum(1, keepdims=True), rough, _masked(rough))
+            mixture = rough.sum(1, keepdims=True)
+            self._strength = MAX_STRENGTH * shrinkage(mixture, rough, _masked(rough))
         return sources + self._strength * (_masked(sources) - sources)
 
 
